@@ -1,0 +1,70 @@
+"""Data and shapes that tests and benchmarks share."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+
+from UltrasoundCartilageSegLib.core.contours import Contour
+from UltrasoundCartilageSegLib.core.surface import Surface, grid_triangles
+from UltrasoundCartilageSegLib.core.transforms import apply, random_rigid
+from UltrasoundCartilageSegLib.io.meshes import read_mesh
+from UltrasoundCartilageSegLib.measurement.comparison import compare_surfaces
+from UltrasoundCartilageSegLib.simulation.humerus import Humerus
+
+ROOT = Path(__file__).parents[1]
+DATA = Path(os.environ.get("USCARTILAGE_TEST_DATA", ROOT.parent / "shared" / "data"))
+KNEE_PIXEL_MM = 0.0909
+NWIRE_CONFIG = "plus/PlusDeviceSet_NwirePhantomFreehand_vtkVolumeReconstructorTest2.xml"
+
+
+def sheet(function, u, v):
+    """The surface of points function(u, v)."""
+    points = np.stack(np.broadcast_arrays(*function(*np.meshgrid(u, v, indexing="ij"))), -1)
+    return Surface(points.reshape(-1, 3).astype(float), grid_triangles(len(u), len(v)))
+
+
+def spool(arc_deg, extra_radius=0.0):
+    """A surface of revolution about x, shaped like a trochlea."""
+
+    def point(x, angle):
+        radius = 10 + 1.5 * np.cos(x / 4) + 0.05 * x + extra_radius
+        return x, radius * np.cos(angle), -radius * np.sin(angle)
+
+    return sheet(point, np.linspace(-20, 20, 81), np.radians(np.arange(*arc_deg, 2.0)))
+
+
+def contour_of(articular_mm, bone_side_mm=None, pixel_mm=0.1, line_mm=0.25):
+    """The contour that a perfect network would give for these displayed depths."""
+    bone_side_mm = articular_mm + 1 if bone_side_mm is None else bone_side_mm
+    rows = np.stack([articular_mm, bone_side_mm, bone_side_mm]).astype(np.float32) / pixel_mm
+    return Contour(rows, np.isfinite(rows).astype(np.float32), 0.0, line_mm / pixel_mm, (0, 400))
+
+
+def elbow_view(seed):
+    """A 90° arc of a humerus's full width from its front edge, and the whole shell."""
+    humerus = Humerus(seed)
+    articular = humerus.articular_surface()
+    angle = np.degrees(np.arctan2(-articular.vertices[:, 2], articular.vertices[:, 1]))
+    angle = np.where(angle < -100, angle + 360, angle)
+    return articular.with_vertices(angle < angle.min() + 90), humerus.cartilage_solid()
+
+
+def knee_view():
+    """The articular side of a real trochlea, chosen by the femur beneath it, and the shell."""
+    cartilage = read_mesh(DATA / "knee-mri/femur_cart_smoothed_binary_resampled_10k_pts.vtk")[0]
+    femur = read_mesh(DATA / "knee-mri/femur_mesh_10k_pts.vtk")[0]
+    _, triangle, place = femur.closest(cartilage.vertices)
+    outward = (cartilage.normals * femur.interpolate(femur.normals, triangle, place)).sum(1) > 0.5
+    anterior = cartilage.vertices[:, 1] > cartilage.vertices[:, 1].max() - 25
+    return cartilage.with_vertices(outward & anterior), cartilage
+
+
+def registration_trial(view, model, seed):
+    """Registers a noisy view from a random pose: the worst error over the view, and the verdict."""
+    rng = np.random.default_rng(seed)
+    pose = random_rigid(rng, 100)
+    noisy = Surface(view.vertices + rng.normal(0, 0.12, view.vertices.shape), view.triangles)
+    found = compare_surfaces(noisy, model.moved(pose)).registration
+    error = apply(found.reference_to_us @ pose, view.vertices) - view.vertices
+    return float(np.linalg.norm(error, axis=1).max()), found

@@ -1,0 +1,43 @@
+"""Cartilage and bone surfaces from tracked ultrasound. Research software, not a medical device."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from .core.errors import InputError as InputError
+    from .core.surface import Surface as Surface
+    from .io.sweep import read_sweep as read_sweep
+    from .segmentation.segmenter import Segmenter as Segmenter
+    from .workflows.compare import compare as compare
+    from .workflows.reconstruct import reconstruct as reconstruct
+    from .workflows.reference import Reference as Reference
+    from .workflows.segment import segment_image as segment_image
+    from .workflows.simulate import simulate_elbow as simulate_elbow
+    from .workflows.volume import grey_volume as grey_volume
+
+# Each name is imported on first use, so that nobody pays for torch who does not need it.
+_HOMES = {
+    "InputError": "core.errors",
+    "Surface": "core.surface",
+    "read_sweep": "io.sweep",
+    "Segmenter": "segmentation.segmenter",
+    "compare": "workflows.compare",
+    "reconstruct": "workflows.reconstruct",
+    "Reference": "workflows.reference",
+    "segment_image": "workflows.segment",
+    "simulate_elbow": "workflows.simulate",
+    "grey_volume": "workflows.volume",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f".{_HOMES[name]}", __name__), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""Tracked frames, transforms, surfaces, errors and progress."""

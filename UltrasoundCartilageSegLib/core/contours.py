@@ -1,0 +1,36 @@
+"""Contours: all that is kept of a frame once the network has seen it."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+
+import numpy as np
+
+BONE_LINE_MM = 1.0  # masks show bone as a line this thick, centred on its surface
+
+
+class Interface(IntEnum):
+    ARTICULAR = 0  # the top of the cartilage
+    BONE_SIDE = 1  # its underside, as displayed
+    BONE = 2  # any bone's surface, bare or not
+
+
+@dataclass
+class Contour:
+    """Each interface's depth on evenly spaced scan lines, in the frame's own pixels."""
+
+    rows: np.ndarray  # (interfaces, scan lines); NaN where there is none
+    confidence: np.ndarray  # likewise, from 0 to 1
+    first_column: float
+    column_step: float
+    row_range: tuple[float, float]  # the imaged depths
+
+    @property
+    def columns(self) -> np.ndarray:
+        return self.first_column + self.column_step * np.arange(self.rows.shape[1])
+
+
+def label_map(cartilage: np.ndarray, bone: np.ndarray) -> np.ndarray:
+    """1 for cartilage and 2 for bone; cartilage wins where the bone's line overlaps it."""
+    labels = bone.view(np.uint8) * np.uint8(2)
+    labels[cartilage] = 1
+    return labels

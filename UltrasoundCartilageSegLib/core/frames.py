@@ -1,0 +1,22 @@
+"""Tracked frames: what every source yields."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+
+@dataclass
+class TrackedFrame:
+    """Grey pixels in MF orientation, and either a valid pose or the reason why there is none."""
+
+    pixels: np.ndarray | None
+    time_s: float | None = None
+    image_to_reference: np.ndarray | None = None  # takes (column, row, 0, 1) to millimetres
+    rejection: str | None = None
+    fields: dict[str, str] = field(default_factory=dict)  # as a PLUS sequence stores them
+
+
+def pixel_size_mm(image_to_reference: np.ndarray) -> tuple[float, float]:
+    """The (row, column) spacing that a pose carries."""
+    column_mm, row_mm = np.sqrt(np.square(image_to_reference[:3, :2]).sum(0))
+    return float(row_mm), float(column_mm)

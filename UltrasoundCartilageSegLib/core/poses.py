@@ -1,0 +1,140 @@
+"""From a frame's recorded transforms to its ImageToReference, for files and live streams alike."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from .errors import InputError
+from .frames import pixel_size_mm
+from .transforms import Link, parse_matrix, reachable, split_name, with_normal
+
+PIXEL_RANGE_MM = (0.005, 0.9)
+_NOT_A_PATIENT_MARKER = ("Stylus", "Needle", "Pointer")
+
+
+@dataclass
+class Calibration:
+    """Transforms that hold for every frame, and the names of the chain's two ends."""
+
+    transforms: dict[str, np.ndarray] = field(default_factory=dict)
+    image_frame: str = "Image"
+    reference_frame: str | None = None
+
+
+def recorded_transform_names(fields: Iterable[str]) -> list[str]:
+    return [key.removesuffix("Transform") for key in fields if key.endswith("Transform") and split_name(key)]
+
+
+class PoseChain:
+    """The route from image to reference through given and per-frame transforms."""
+
+    def __init__(self, calibration: Calibration, recorded: list[str]) -> None:
+        image = calibration.image_frame
+        calibrates = {name for name in calibration.transforms if image in (split_name(name) or ())}
+        # Tracking comes from the recording, but a calibration that the user names wins over it.
+        self._given = {
+            name: matrix
+            for name, matrix in calibration.transforms.items()
+            if name in calibrates or name not in recorded
+        }
+        tracking = [name for name in recorded if image not in (split_name(name) or ())]
+        self.notes: list[str] = []
+        if not set(recorded) - set(self._given):
+            raise InputError(
+                "The frames carry no tracked pose, so they cannot be placed in 3D. Record the "
+                "probe's transform (such as ProbeToTracker) with the images."
+            )
+        for names in (tracking, recorded):
+            chains = reachable([*names, *self._given], image)
+            if any(self._is_tracked(chain) for chain in chains.values()):
+                break
+        else:
+            raise InputError(
+                f"There is no calibration: nothing links '{image}' to the recorded transforms "
+                f"({', '.join(recorded)}). Give fCal's device-set XML, or a transform file holding "
+                "ImageToProbe, with --config."
+            )
+        self.reference_frame = self._choose_reference(calibration.reference_frame, chains)
+        self.links = chains[self.reference_frame]
+        self.tracked = [link.name for link in self.links if link.name not in self._given]
+        if set(self._given) & set(recorded) or (calibrates and "ImageToReference" in recorded):
+            source = "recording" if self.links[0].name in self.tracked else "given file"
+            self.notes.append(f"There are two calibrations; the one in the {source} is used.")
+
+    def __str__(self) -> str:
+        return " · ".join(str(link) for link in reversed(self.links))
+
+    def pose(self, fields: Mapping[str, str], needs_status: bool = True) -> np.ndarray | str:
+        """A frame's ImageToReference, or the reason why it has none."""
+        pose = np.eye(4)
+        for name, inverted in self.links:
+            matrix = self._given.get(name)
+            if matrix is None:
+                status = fields.get(f"{name}TransformStatus")
+                if status is not None and status.upper() != "OK":
+                    return f"{name} is {status.upper()[:24] or 'without a status'}"
+                if f"{name}Transform" not in fields:
+                    return f"{name} is absent"
+                if status is None and needs_status:
+                    return f"{name} is without a status"
+                matrix = parse_matrix(fields[f"{name}Transform"])
+            if matrix is None or not _spans_a_plane(matrix):
+                return f"{name} is not a valid matrix"
+            if inverted:
+                matrix = np.linalg.inv(matrix if np.linalg.det(matrix) else with_normal(matrix))
+            pose = matrix @ pose
+        return pose
+
+    def check_units(self, poses: np.ndarray, fields: list[Mapping[str, str]]) -> None:
+        """Refuse valid poses, and the fields that gave them, unless they are in millimetres."""
+        sizes = np.median([pixel_size_mm(pose) for pose in poses[:: len(poses) // 50 + 1]], axis=0)
+        shifts = np.array(
+            [
+                [np.array(frame[f"{name}Transform"].split(), float)[3:12:4] for name in self.tracked]
+                for frame in fields[:: len(fields) // 200 + 1]
+            ]
+        )
+        reach, travel = np.linalg.norm(shifts, axis=-1).max(), np.ptp(shifts, axis=0).max()
+        if sizes.min() < PIXEL_RANGE_MM[0] or (reach < 5 and 0 < travel < 0.8):
+            raise InputError(
+                f"The poses look like metres, not millimetres: pixels measure {sizes.min():.3g} "
+                f"and the probe stays within {reach:.3g} of the origin. Multiply the lengths in "
+                "the poses and the calibration by 1000, wherever they are in metres."
+            )
+        if sizes.max() > PIXEL_RANGE_MM[1]:
+            raise InputError(
+                f"There is no usable calibration: {self} makes pixels {sizes.max():.3g} mm wide, "
+                f"and ultrasound pixels are under {PIXEL_RANGE_MM[1]} mm. Give an ImageToProbe "
+                "that includes the pixel size (not its inverse) with --config."
+            )
+
+    def _is_tracked(self, chain: list[Link]) -> bool:
+        return any(link.name not in self._given for link in chain)
+
+    def _choose_reference(self, wanted: str | None, chains: dict[str, list[Link]]) -> str:
+        tracked = {frame: chain for frame, chain in chains.items() if self._is_tracked(chain)}
+        if (wanted or "Reference") in tracked:
+            return wanted or "Reference"
+        # Without a marker on the patient, the tracker is the only frame that stands still.
+        ends = [
+            frame
+            for frame, chain in tracked.items()
+            if chain[-1].name not in self._given and not frame.startswith(_NOT_A_PATIENT_MARKER)
+        ]
+        if not wanted and len(ends) == 1 and not ends[0].startswith(("Probe", "Image", "Cropped")):
+            self.notes.append(
+                f"There is no reference marker, so poses are in '{ends[0]}' coordinates and the "
+                "limb must not have moved."
+            )
+            return ends[0]
+        raise InputError(
+            f"No tracked transforms lead from the image to '{wanted or 'Reference'}', only to: "
+            f"{', '.join(tracked)}. Name the frame that is fixed to the patient with "
+            "--reference-frame, or give the missing calibration with --config."
+        )
+
+
+def _spans_a_plane(matrix: np.ndarray) -> bool:
+    (xx, xy), (_, yy) = matrix[:3, :2].T @ matrix[:3, :2]
+    return bool(xx * yy - xy * xy > 0.25 * xx * yy > 0)

@@ -1,0 +1,92 @@
+"""4x4 transforms, and chains of them found by name."""
+
+import re
+from collections import deque
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
+_TO = re.compile(r"(?<=.)To(?=[^a-z])")
+
+
+class Link(NamedTuple):
+    name: str
+    inverted: bool
+
+    def __str__(self) -> str:
+        return f"inverse({self.name})" if self.inverted else self.name
+
+
+def split_name(name: str) -> tuple[str, str] | None:
+    """'ProbeToTracker' as ('Probe', 'Tracker'), by PLUS's rule. None for any other name."""
+    ends = _TO.split(name.removesuffix("Transform"))
+    return (capitalised(ends[0]), capitalised(ends[1])) if len(ends) == 2 else None
+
+
+def capitalised(frame: str) -> str:
+    return frame[:1].upper() + frame[1:]
+
+
+def reachable(names: Iterable[str], source: str) -> dict[str, list[Link]]:
+    """The shortest chain from `source` to each frame that the named transforms connect it with."""
+    edges = [(name, ends) for name in names if (ends := split_name(name))]
+    chains: dict[str, list[Link]] = {source: []}
+    waiting = deque([source])
+    while waiting:
+        here = waiting.popleft()
+        for name, (start, end) in edges:
+            for near, far, inverted in ((start, end, False), (end, start, True)):
+                if near == here and far not in chains:
+                    chains[far] = [*chains[here], Link(name, inverted)]
+                    waiting.append(far)
+    return chains
+
+
+def parse_matrix(text: str) -> np.ndarray | None:
+    """Sixteen row-major numbers as an affine matrix; None if they are not a usable one."""
+    try:
+        matrix = np.array(text.split(), float).reshape(4, 4)
+    except ValueError:
+        return None
+    if not np.abs(matrix).max() < 1e9 or np.abs(matrix[3] - (0, 0, 0, 1)).max() > 1e-4:
+        return None
+    return matrix
+
+
+def format_matrix(matrix: np.ndarray) -> str:
+    return " ".join(f"{value:.10g}" for value in matrix.flat)
+
+
+def with_normal(matrix: np.ndarray) -> np.ndarray:
+    """A copy whose third column is the image's normal, which 2D calibrations often leave empty."""
+    normal = np.cross(matrix[:3, 0], matrix[:3, 1])
+    completed = matrix.copy()
+    completed[:3, 2] = normal / max(float(np.linalg.norm(normal)) ** 0.5, 1e-30)
+    return completed
+
+
+def apply(matrix: np.ndarray, points: np.ndarray) -> np.ndarray:
+    return points @ matrix[:3, :3].T + matrix[:3, 3]
+
+
+def rigid(rotation_vector: np.ndarray, translation: np.ndarray) -> np.ndarray:
+    """A turn about the origin (axis times radians), then a shift."""
+    from scipy.spatial.transform import Rotation
+
+    matrix = np.eye(4)
+    matrix[:3, :3] = Rotation.from_rotvec(rotation_vector).as_matrix()
+    matrix[:3, 3] = translation
+    return matrix
+
+
+def random_rigid(rng: np.random.Generator, reach_mm: float) -> np.ndarray:
+    from scipy.spatial.transform import Rotation
+
+    turn = Rotation.from_quat(rng.normal(size=4)).as_rotvec()
+    return rigid(turn, rng.uniform(-reach_mm, reach_mm, 3))
+
+
+def unit(vectors: np.ndarray) -> np.ndarray:
+    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-30)

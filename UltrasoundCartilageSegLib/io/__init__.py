@@ -1,0 +1,1 @@
+"""Sequence files, device sets, images, meshes and transforms."""

@@ -1,0 +1,35 @@
+"""Single pictures."""
+
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from ..core.errors import InputError
+
+IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff")
+
+
+def read_image(path: Path) -> np.ndarray:
+    """A picture as grey values, keeping more than 8 bits where it has them."""
+    try:
+        with Image.open(path) as image:
+            return np.asarray(image if image.mode[0] in "IF" else image.convert("L"))
+    except (OSError, SyntaxError, Image.DecompressionBombError) as error:
+        reason = "does not exist" if isinstance(error, FileNotFoundError) else "is damaged"
+        raise InputError(
+            f"The picture {path.name} {reason}. Give a whole PNG, JPEG, BMP or TIFF file."
+        ) from error
+
+
+def write_mask(path: Path, mask: np.ndarray) -> None:
+    Image.fromarray(mask.astype(np.uint8) * 255).save(path, compress_level=1)
+
+
+def to_grey(channels: np.ndarray) -> np.ndarray:
+    """Luminance of (rows, columns, channels), with the weights that `read_image` uses."""
+    if channels.shape[-1] < 3:
+        return channels[..., 0]
+    if channels.dtype == np.uint8:
+        return np.asarray(Image.fromarray(channels[..., :3]).convert("L"))
+    return (channels[..., :3] @ np.array([0.299, 0.587, 0.114], np.float32)).astype(np.float32)

@@ -1,0 +1,159 @@
+"""The headers of PLUS sequence files: MetaImage (.mha, .mhd) and NRRD (.nrrd, .nhdr)."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+
+from ..core.errors import InputError
+
+SEQUENCE_SUFFIXES = (".mha", ".mhd", ".nrrd", ".nhdr")
+MAX_FRAMES = 1_000_000
+MAX_FRAME_SIDE = 8192
+MAX_HEADER_BYTES = 1 << 29
+_MAX_LINE = 1 << 20
+_FRAME_FIELD = re.compile(r"Seq_Frame([0-9]{1,9})_(.+)")
+_TYPES = {
+    "u1": ("MET_UCHAR", "uchar", "unsigned char", "uint8", "uint8_t"),
+    "i1": ("MET_CHAR", "signed char", "int8", "int8_t"),
+    "u2": ("MET_USHORT", "ushort", "unsigned short", "uint16", "uint16_t"),
+    "i2": ("MET_SHORT", "short", "signed short", "int16", "int16_t"),
+    "u4": ("MET_UINT", "uint", "unsigned int", "uint32", "uint32_t"),
+    "i4": ("MET_INT", "int", "signed int", "int32", "int32_t"),
+    "f4": ("MET_FLOAT", "float"),
+    "f8": ("MET_DOUBLE", "double"),
+}
+
+
+@dataclass
+class SequenceHeader:
+    shape: tuple[int, int, int]  # rows, columns, channels; no rows in a tracker-only file
+    dtype: np.dtype
+    orientation: str
+    compressed: bool
+    compressed_bytes: int | None
+    data_path: Path
+    data_offset: int
+    frame_fields: list[dict[str, str]]
+
+    @property
+    def frame_bytes(self) -> int:
+        return self.shape[0] * self.shape[1] * self.shape[2] * self.dtype.itemsize
+
+
+def element_type(dtype: np.dtype) -> str:
+    return _TYPES[dtype.str[1:]][0]
+
+
+def read_header(path: Path) -> SequenceHeader:
+    with path.open("rb") as file:
+        is_nrrd = file.read(4) == b"NRRD"
+        file.seek(0)
+        try:
+            general, frames = _read_fields(file, is_nrrd)
+            return _interpret(path, general, frames, is_nrrd, file.tell())
+        except InputError as error:
+            raise InputError(f"{path.name}: {error}") from None
+
+
+def _read_fields(file: BinaryIO, is_nrrd: bool) -> tuple[dict[str, str], dict[int, dict[str, str]]]:
+    general: dict[str, str] = {}
+    frames: dict[int, dict[str, str]] = {}
+    size = 0
+    while raw := file.readline(_MAX_LINE):
+        size += len(raw)
+        if size > MAX_HEADER_BYTES or b"\0" in raw:
+            break
+        line = raw.decode("utf-8", "replace").strip(" \t\r\n\ufeff")
+        if is_nrrd and not line:
+            return general, frames
+        name, separator, value = line.partition(":" if is_nrrd else "=")
+        if not separator or line.startswith("#"):
+            continue
+        name, value = name.strip(), value.removeprefix("=").strip()
+        if match := _FRAME_FIELD.fullmatch(name):
+            key = "ImageStatus" if is_nrrd and match[2] == "Status" else match[2]
+            frames.setdefault(int(match[1]), {})[key] = value
+        else:
+            general[name.lower().replace(" ", "")] = value
+            if name.lower() == "elementdatafile":
+                return general, frames
+    if is_nrrd and "datafile" in general:
+        return general, frames
+    raise InputError(
+        "it is not a PLUS sequence, or it is cut off before its first frame. Give the whole "
+        ".mha, .mhd or .nrrd file that PLUS wrote."
+    )
+
+
+def _interpret(
+    path: Path, general: dict[str, str], frames: dict[int, dict[str, str]], is_nrrd: bool, end: int
+) -> SequenceHeader:
+    shape, count = _layout(general)
+    has_pixels = shape[0] > 0
+    type_name = general.get("type" if is_nrrd else "elementtype", "")
+    code = next((code for code, names in _TYPES.items() if type_name in names), None)
+    if code is None and has_pixels:
+        raise InputError(f"the pixel type '{type_name}' is unknown. Save 8-bit or 16-bit frames.")
+    big_endian = general.get("endian") == "big" or any(
+        general.get(key, "").lower() == "true" for key in ("binarydatabyteordermsb", "elementbyteordermsb")
+    )
+    encoding = general.get("encoding", "raw").lower()
+    if encoding not in ("raw", "gz", "gzip"):
+        raise InputError(f"the encoding '{encoding}' is not supported. Save it as raw or gzip.")
+    data_file = general.get("datafile" if is_nrrd else "elementdatafile", "LOCAL")
+    attached = data_file.upper() == "LOCAL"
+    data_path = path if attached else path.parent / data_file.replace("\\", "/")
+    if has_pixels and (len(data_file) > 250 or not data_path.is_file()):
+        raise InputError(f"its pixel file '{data_file[:80]}' is missing. Keep the two files together.")
+    stated_bytes = general.get("compresseddatasize", "")
+    return SequenceHeader(
+        shape=shape,
+        dtype=np.dtype((">" if big_endian else "<") + (code or "u1")),
+        orientation=_orientation(general, is_nrrd) if has_pixels else "XX",
+        compressed=encoding != "raw" or general.get("compresseddata", "").lower() == "true",
+        compressed_bytes=int(stated_bytes) if re.fullmatch("[0-9]{1,18}", stated_bytes) else None,
+        data_path=data_path,
+        data_offset=end if attached else 0,
+        frame_fields=[frames.get(index, {}) for index in range(count)],
+    )
+
+
+def _layout(general: dict[str, str]) -> tuple[tuple[int, int, int], int]:
+    text = general.get("dimsize", general.get("sizes", ""))
+    channel_text = general.get("elementnumberofchannels", "1")
+    if not re.fullmatch(r"([0-9]{1,9}\s+){2,5}[0-9]{1,9}", f"{text} {channel_text}"):
+        raise InputError(f"its size '{text[:80]}' is not 'width height frames'. Save it again.")
+    sizes, channels = [int(word) for word in text.split()], int(channel_text)
+    kinds = general.get("kinds", "").lower().split()
+    if len(kinds) != len(sizes):
+        kinds = ["domain"] * len(sizes)
+    if kinds[0] not in ("domain", "space"):
+        if kinds[0] in ("list", "time"):
+            raise InputError("its frames are interleaved. Save it as a PLUS .igs.mha sequence.")
+        channels = sizes.pop(0)
+    columns, rows, *depth, count = (
+        [*sizes, 1][:3] if len(sizes) == 2 else [*sizes, 0, 0][: max(3, len(sizes))]
+    )
+    if any(size != 1 for size in depth):
+        raise InputError(f"its frames are 3D ({text}). Give a sweep of 2D frames.")
+    if max(rows, columns) > MAX_FRAME_SIDE or count > MAX_FRAMES or not 1 <= channels <= 4:
+        raise InputError(
+            f"its size '{text}' with {channels} channels is past the limits of {MAX_FRAME_SIDE} "
+            f"pixels a side, 4 channels and {MAX_FRAMES} frames. Check the header, or split it."
+        )
+    return ((rows, columns, channels) if rows * columns > 1 else (0, 0, 1)), count
+
+
+def _orientation(general: dict[str, str], is_nrrd: bool) -> str:
+    letters = general.get("ultrasoundimageorientation", "MF" if is_nrrd else "").upper()[:2]
+    if letters in ("FM", "FU", "NM", "NU") or general.get("ultrasoundimagetype", "")[:3] == "RF_":
+        raise InputError("it holds RF scan lines. Convert them to B-mode with PLUS's RfProcessor.")
+    if letters not in ("MF", "UF", "MN", "UN"):
+        raise InputError(
+            "it does not say which way its pictures face, and a guess could mirror the surface. "
+            "Add 'UltrasoundImageOrientation = MF' (or UF, MN, UN) to its header."
+        )
+    return letters
