@@ -1,0 +1,73 @@
+"""From the network's maps to one sub-pixel depth for each interface on each scan line."""
+
+import numba
+import numpy as np
+
+_SHORTEST_PIECE_MM = 1.5
+_LARGEST_RISE_MM = 0.7  # between neighbouring scan lines of one piece
+
+
+@numba.njit(cache=True, nogil=True)
+def trace_band(
+    logits: np.ndarray, row_mm: float, column_mm: float
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The upper edge, lower edge and peak probability of the strongest band on each scan line.
+
+    Edges are in rows, with pixel centres at whole numbers; NaN where there is no band. A beam
+    ends at the first bone, so a scan line holds one band at most.
+    """
+    rows, columns = logits.shape
+    best = np.zeros(columns, np.float32)
+    best_end = np.zeros(columns, np.int32)
+    running = np.zeros(columns, np.float32)
+    for row in range(rows):
+        for column in range(columns):
+            value = logits[row, column]
+            total = running[column] + min(value, np.float32(3)) if value > 0 else np.float32(0)
+            running[column] = total
+            best_end[column] = row if total > best[column] else best_end[column]
+            best[column] = max(total, best[column])
+    upper = np.full(columns, np.nan, np.float32)
+    lower = np.full(columns, np.nan, np.float32)
+    peak = np.zeros(columns, np.float32)
+    for column in range(columns):
+        if best[column] > 0:
+            line = logits[:, column]
+            end = start = best_end[column]
+            while start > 0 and line[start - 1] > 0:
+                start -= 1
+            peak[column] = _chance(line[start : end + 1].max())
+            upper[column] = _edge(line, start, -1, peak[column] / 2)
+            lower[column] = _edge(line, end, 1, peak[column] / 2)
+    _drop_specks(upper, lower, peak, _LARGEST_RISE_MM / row_mm, _SHORTEST_PIECE_MM / column_mm)
+    return upper, lower, peak
+
+
+@numba.njit(cache=True, nogil=True)
+def _chance(logit: float) -> float:
+    return 1 / (1 + np.exp(-logit))
+
+
+@numba.njit(cache=True, nogil=True)
+def _edge(line: np.ndarray, row: int, step: int, level: float) -> float:
+    """Where the probability falls to `level`; NaN if the band runs off the picture."""
+    while 0 <= row + step < len(line):
+        inside, outside = _chance(line[row]), _chance(line[row + step])
+        if outside < level:
+            return row + step * (inside - level) / (inside - outside)
+        row += step
+    return np.nan
+
+
+@numba.njit(cache=True, nogil=True)
+def _drop_specks(
+    upper: np.ndarray, lower: np.ndarray, peak: np.ndarray, largest_rise: float, shortest: float
+) -> None:
+    middle = (upper + lower) / 2
+    start = 0
+    for column in range(1, len(middle) + 1):
+        if column == len(middle) or not abs(middle[column] - middle[column - 1]) <= largest_rise:
+            if column - start < shortest:
+                upper[start:column] = lower[start:column] = np.nan
+                peak[start:column] = 0
+            start = column

@@ -1,0 +1,65 @@
+"""A model is one safetensors file: weights, with everything needed to use them as metadata."""
+
+import json
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import safetensors
+import safetensors.torch
+import torch
+from torch import nn
+
+from ..core.errors import InputError
+from ..networks import build_network
+
+FORMAT_VERSION = 1
+BUNDLED_MODEL = Path(__file__).parents[1] / "resources" / "cartilage-bone.safetensors"
+_KEY = "uscartilage"
+
+
+@dataclass
+class ModelCard:
+    architecture: str
+    classes: list[str]
+    pixel_size_mm: tuple[float, float]  # (row, column)
+    preprocessing: str = "standardise"
+    training: dict[str, Any] = field(default_factory=dict)
+    scores: dict[str, Any] = field(default_factory=dict)
+    format_version: int = FORMAT_VERSION
+
+
+def standardise(frames: torch.Tensor) -> torch.Tensor:
+    """Each 8-bit frame to zero mean and about unit spread; a blank frame stays blank."""
+    frames = frames.float()
+    mean = frames.mean(dim=(-2, -1), keepdim=True)
+    spread = (frames.square().mean(dim=(-2, -1), keepdim=True) - mean.square()).clamp(min=0).sqrt()
+    return frames.sub(mean).div_(spread + 4)
+
+
+def model_bytes(network: nn.Module, card: ModelCard) -> bytes:
+    weights = {name: value.cpu().contiguous() for name, value in network.state_dict().items()}
+    return safetensors.torch.save(weights, {_KEY: json.dumps(asdict(card))})
+
+
+def load_model(path: Path | str | None = None) -> tuple[nn.Module, ModelCard]:
+    """The network in a model file, or the bundled one. No code in the file is run."""
+    path = Path(path or BUNDLED_MODEL)
+    try:
+        with safetensors.safe_open(path, "pt") as file:
+            fields = json.loads(file.metadata()[_KEY])
+            if fields["format_version"] > FORMAT_VERSION:
+                raise InputError(
+                    f"{path.name} has model format {fields['format_version']}, and this release "
+                    f"reads up to {FORMAT_VERSION}. Update UltrasoundCartilageSeg."
+                )
+            weights = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        card = ModelCard(**fields)
+        network = build_network(card.architecture, len(card.classes))
+        network.load_state_dict(weights)
+    except (safetensors.SafetensorError, KeyError, TypeError, RuntimeError) as error:
+        raise InputError(
+            f"{path.name} is not an UltrasoundCartilageSeg model. Choose a .safetensors file that "
+            "this software wrote, or leave the model out to use the bundled one."
+        ) from error
+    return network.eval(), card

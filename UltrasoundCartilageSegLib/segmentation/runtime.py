@@ -1,0 +1,56 @@
+"""Runs a network quickly on whichever device there is."""
+
+from typing import Literal
+
+import numpy as np
+import torch
+from torch import nn
+from torch.nn.utils.fusion import fuse_conv_bn_eval
+
+from ..core.errors import InputError
+from .model_file import standardise
+
+Device = Literal["auto", "cpu", "cuda"]
+
+
+def choose_device(name: str) -> torch.device:
+    if name not in ("auto", "cpu", "cuda"):
+        raise InputError(f"There is no device '{name}'. Choose auto, cpu or cuda.")
+    if name != "cpu" and torch.cuda.is_available():
+        return torch.device("cuda")
+    if name == "cuda":
+        raise InputError(
+            "PyTorch finds no CUDA device. Install its CUDA build and driver, or use --device cpu."
+        )
+    return torch.device("cpu")
+
+
+def _has_fast_bfloat16() -> bool:
+    # Elsewhere PyTorch emulates bfloat16, which is slower than float32.
+    checks = ("_is_avx512_bf16_supported", "_is_amx_tile_supported")
+    return any(getattr(torch.cpu, check, bool)() for check in checks)
+
+
+def _fold_normalisation(network: nn.Module) -> None:
+    for block in [module for module in network.modules() if isinstance(module, nn.Sequential)]:
+        for index in range(len(block) - 1):
+            conv, norm = block[index], block[index + 1]
+            if isinstance(conv, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d):
+                block[index], block[index + 1] = fuse_conv_bn_eval(conv, norm), nn.Identity()
+
+
+class Runtime:
+    """Takes over `network`, which is of no use for training afterwards."""
+
+    def __init__(self, network: nn.Module, device: str) -> None:
+        self.device = choose_device(device)
+        fast = self.device.type == "cpu" and _has_fast_bfloat16()
+        self.dtype = torch.bfloat16 if fast else torch.float32
+        _fold_normalisation(network.eval())
+        self._network = network.to(self.device, self.dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def logits(self, frames: np.ndarray) -> np.ndarray:
+        """(frames, classes, rows, columns) for 8-bit (frames, rows, columns)."""
+        with torch.inference_mode():
+            batch = standardise(torch.from_numpy(frames).to(self.device)[:, None])
+            return self._network(batch.to(self.dtype)).float().cpu().numpy()

@@ -1,0 +1,1 @@
+"""Synthetic anatomy, probe motion and B-mode frames."""
