@@ -1,0 +1,42 @@
+import itertools
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from . import options
+from .reconstruct import reconstruct
+
+
+def demo(
+    out: Annotated[Path | None, Option(metavar="DIR", help="By default a new demo-output folder.")] = None,
+    seed: options.Seed = 0,
+    model: options.Model = None,
+    device: options.Device = "auto",
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Simulate an elbow (450 frames of 768 x 768, 35 mm deep) and run the whole job on it.
+
+    Example: uscartilage demo --out demo-output
+    """
+    from ..io.output import check_writable
+    from ..simulation.elbow_scan import CONFIG, MRI, SWEEP
+    from ..workflows.results import result_paths
+    from ..workflows.simulate import simulate_elbow
+
+    if out is None:
+        names = (f"demo-output-{n}" if n > 1 else "demo-output" for n in itertools.count(1))
+        out = next(path for path in map(Path, names) if overwrite or not path.exists())
+    check_writable(result_paths(out), [], overwrite)
+    with options.progress_bar() as progress:
+        simulate_elbow(out, seed, overwrite=overwrite, progress=progress)
+    print(f"Simulated elbow: {out / SWEEP}")
+    reconstruct(
+        [out / SWEEP],
+        out,
+        out / CONFIG,
+        reference=out / MRI,
+        model=model,
+        device=device,
+        overwrite=overwrite,
+    )

@@ -1,0 +1,40 @@
+"""The command's entry point. Each command imports what it needs only when it runs."""
+
+import gc
+import io
+import sys
+
+import typer
+
+from ..core.errors import InputError, explain
+from . import compare, demo, info, reconstruct, segment, simulate, volume
+
+app = typer.Typer(
+    help="Cartilage and bone surfaces from tracked ultrasound. Research software, not a medical device.",
+    epilog="Example: uscartilage demo",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (
+    demo.demo,
+    info.info,
+    reconstruct.reconstruct,
+    compare.compare,
+    segment.segment,
+    volume.volume,
+):
+    app.command()(command)
+app.add_typer(simulate.app, name="simulate")
+
+
+def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a redirected Windows console is not UTF-8
+    try:
+        app(prog_name="uscartilage")
+    except (InputError, OSError) as error:
+        sys.exit(f"Error: {explain(error)}")
+    finally:
+        gc.freeze()  # spares the last collection of everything that torch imported

@@ -1,0 +1,52 @@
+"""Options and terminal behaviour that commands share."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Option
+
+from ..core.progress import Progress, silent
+
+Out = Annotated[Path, Option(metavar="DIR", help="Folder for the results.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace an earlier result.")]
+Config = Annotated[
+    Path | None,
+    Option(metavar="FILE", help="Calibration: a device-set XML, or ImageToProbe as .tfm, .h5 or text."),
+]
+ReferenceFrame = Annotated[
+    str | None, Option(metavar="NAME", help="The frame fixed to the patient, if not 'Reference'.")
+]
+Model = Annotated[Path | None, Option(metavar="FILE", help="A model instead of the bundled one.")]
+Device = Annotated[Literal["auto", "cpu", "cuda"], Option(help="Where the network runs.")]
+Tissue = Annotated[Literal["cartilage", "bone"], Option(help="What to reconstruct.")]
+Seed = Annotated[int, Option(min=0, help="The same seed gives the same files.")]
+ReferenceModel = Annotated[Path | None, Option(metavar="MESH", help="An MRI or CT model to compare with.")]
+NoRegister = Annotated[bool, Option("--no-register", help="Compare the models where they lie.")]
+ReferenceSpace = Annotated[
+    Literal["ras", "lps"] | None,
+    Option(case_sensitive=False, help="The space of a mesh with no SPACE= mark."),
+]
+ReferenceSurface = Annotated[
+    Literal["articular", "bone"] | None, Option(help="Which surface of the reference to match.")
+]
+ReferenceSegment = Annotated[
+    str | None, Option(metavar="NAME", help="The segment to use from a .seg.nrrd reference.")
+]
+MirrorReference = Annotated[bool, Option("--mirror-reference", help="The reference is of the other limb.")]
+
+
+@contextmanager
+def progress_bar() -> Iterator[Progress]:
+    if not sys.stderr.isatty():
+        yield silent
+        return
+    from rich import console, progress
+
+    with progress.Progress(console=console.Console(stderr=True), transient=True) as bar:
+        task = bar.add_task("Starting", total=None)
+        yield lambda stage, done, total: bar.update(
+            task, description=stage, completed=done, total=total or None
+        )

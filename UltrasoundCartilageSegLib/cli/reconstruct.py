@@ -1,0 +1,53 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument
+
+from . import options
+
+
+def reconstruct(
+    sweeps: Annotated[list[Path], Argument(help="PLUS sequences or pose tables of one joint.")],
+    out: options.Out,
+    config: options.Config = None,
+    tissue: options.Tissue = "cartilage",
+    reference: options.ReferenceModel = None,
+    no_register: options.NoRegister = False,
+    reference_space: options.ReferenceSpace = None,
+    reference_surface: options.ReferenceSurface = None,
+    reference_segment: options.ReferenceSegment = None,
+    mirror_reference: options.MirrorReference = False,
+    reference_frame: options.ReferenceFrame = None,
+    model: options.Model = None,
+    device: options.Device = "auto",
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Build a surface from tracked sweeps, and compare it with an MRI or CT model.
+
+    Example: uscartilage reconstruct elbow.igs.mha --config fcal.xml --reference mri.stl --out result
+    """
+    from ..io.output import check_writable
+    from ..io.sweep import read_sweep
+    from ..workflows.results import result_paths
+
+    with options.progress_bar() as progress:
+        opened = [read_sweep(path, config, reference_frame) for path in sweeps]
+        inputs = [path for sweep in opened for path in sweep.input_paths]
+        check_writable(result_paths(out), [*inputs, *filter(None, [reference, model])], overwrite)
+        for sweep in opened:
+            sweep.require_poses()
+
+        from ..workflows.reconstruct import reconstruct as run
+        from ..workflows.reference import Reference
+
+        target = reference and Reference(
+            reference,
+            not no_register,
+            reference_space,
+            reference_surface,
+            reference_segment,
+            mirror_reference,
+        )
+        result = run(opened, tissue=tissue, reference=target, model=model, device=device, progress=progress)
+        report = result.save(out, overwrite)
+    print(f"{result}\nReport: {report}")

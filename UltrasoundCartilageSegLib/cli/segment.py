@@ -1,0 +1,28 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from . import options
+
+
+def segment(
+    inputs: Annotated[list[Path], Argument(help="Pictures, folders of pictures, or sweeps.")],
+    out: options.Out,
+    pixel_size: Annotated[float | None, Option(metavar="MM", min=0.001, help="The side of a pixel.")] = None,
+    config: options.Config = None,
+    model: options.Model = None,
+    device: options.Device = "auto",
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Write cartilage and bone masks: PNGs for pictures, a sequence with the same poses for a sweep.
+
+    Example: uscartilage segment knee.png --pixel-size 0.09 --out masks
+    """
+    from ..segmentation.segmenter import Segmenter
+    from ..workflows.segment import segment_files
+
+    with options.progress_bar() as progress:
+        segmenter = Segmenter(model, device)
+        notes = segment_files(inputs, out, segmenter, pixel_size, config, overwrite, progress)
+    print("\n".join([*notes, f"Masks: {out}"]))

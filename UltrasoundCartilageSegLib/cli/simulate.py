@@ -1,0 +1,45 @@
+from typing import Annotated
+
+from typer import Option, Typer
+
+from . import options
+
+app = Typer(
+    help="Write synthetic sweeps and datasets.",
+    epilog="Example: uscartilage simulate elbow --out elbow",
+    no_args_is_help=True,
+)
+
+
+@app.command()
+def elbow(
+    out: options.Out,
+    seed: options.Seed = 0,
+    frames: Annotated[int, Option(min=10, max=100_000)] = 450,
+    size: Annotated[int, Option(min=64, max=2048, help="Pixels along each 35 mm side.")] = 768,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """A tracked sweep with its device set, true masks, true surface and "MRI" model.
+
+    Example: uscartilage simulate elbow --seed 3 --out elbow
+    """
+    from ..workflows.simulate import simulate_elbow
+
+    with options.progress_bar() as progress:
+        simulate_elbow(out, seed, frames, size, overwrite, progress)
+    print(f"Simulated elbow: {out}")
+
+
+@app.command("frames")
+def random_frames(
+    out: options.Out, count: Annotated[int, Option(min=1)] = 100, seed: options.Seed = 0
+) -> None:
+    """Widely randomised 2D frames with their masks (1 cartilage, 2 bone).
+
+    Example: uscartilage simulate frames --count 500 --out dataset
+    """
+    from ..workflows.simulate import DATASET_PIXEL_MM, simulate_frames
+
+    with options.progress_bar() as progress:
+        simulate_frames(out, count, seed, progress)
+    print(f"{count} frames with {DATASET_PIXEL_MM} mm pixels: {out}")

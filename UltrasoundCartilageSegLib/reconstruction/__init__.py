@@ -1,0 +1,1 @@
+"""Fusion of contours into surfaces, and grey volumes."""

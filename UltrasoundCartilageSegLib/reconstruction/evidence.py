@@ -1,0 +1,150 @@
+"""One interface's evidence, in a sparse volume that grows wherever the probe goes."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numba
+import numpy as np
+
+from .cells import point_keys
+
+CELL_MM = 0.4
+_SLAB_MM = 0.4  # a frame has a say on cells this near its plane
+_AGREES_MM = 0.9
+_SAME_VIEW_COS = np.cos(np.radians(15))
+_CHUNK = 64
+
+
+@dataclass
+class Views:
+    """Frames' contours for one interface, packed end to end. Lengths are in millimetres."""
+
+    line_to_reference: np.ndarray  # (frames, 4, 4): takes (scan line, depth, off-plane, 1)
+    depth_ranges: np.ndarray  # (frames, 2)
+    starts: np.ndarray  # (frames + 1): each frame's first scan line
+    depths: np.ndarray  # NaN where a scan line has no interface
+    confidence: np.ndarray
+
+    @cached_property
+    def reference_to_line(self) -> np.ndarray:
+        return np.linalg.inv(self.line_to_reference)
+
+
+@dataclass
+class Surfels:
+    """Small patches of surface, one for each cell whose views agree."""
+
+    positions: np.ndarray
+    beams: np.ndarray  # the mean direction that they were seen from
+    weights: np.ndarray
+    confidence: np.ndarray
+
+
+class Evidence:
+    """For each cell that a contour passed through: where exactly, and what other views saw there.
+
+    A cell that no frame looked at has no votes, which tells unseen from empty. Memory follows the
+    surface's area and not the sweep's length.
+    """
+
+    def __init__(self) -> None:
+        self._keys = np.zeros(0, np.int64)
+        self._sums = np.zeros((0, 8))  # weighted position and beam, weight, count
+        self._probes = np.zeros((0, 6))  # where a cell is put to the vote, and its first beam
+        self._votes = np.zeros((0, 2), np.float32)  # for, against
+        self._views: list[Views] = []
+
+    def add(self, views: Views) -> None:
+        frame = np.repeat(np.arange(len(views.starts) - 1), np.diff(views.starts))
+        found = np.flatnonzero(np.isfinite(views.depths))
+        frame, weight = frame[found], views.confidence[found]
+        axes = views.line_to_reference[:, :3]
+        beams = axes[frame, :, 1]
+        points = axes[frame, :, 3] + beams * views.depths[found, None]
+        points += axes[frame, :, 0] * (found - views.starts[frame])[:, None]
+        known = len(self._keys)
+        cells = self._cells_of(points, beams)
+        terms = np.column_stack([points, beams, np.ones(len(points))]) * weight[:, None]
+        np.add.at(self._sums, cells, np.column_stack([terms, np.ones(len(points))]))
+        # Every frame votes on every cell once, whichever of the two came first.
+        for earlier in self._views:
+            self._vote(earlier, known)
+        self._vote(views, 0)
+        self._views.append(views)
+
+    def surfels(self) -> Surfels:
+        """The cells that more views support than contradict."""
+        sums = self._sums[self._votes[:, 0] > self._votes[:, 1]]
+        weights = sums[:, 6].copy()
+        means = sums[:, :6] / weights[:, None]
+        return Surfels(means[:, :3].copy(), means[:, 3:].copy(), weights, weights / sums[:, 7])
+
+    def votes_at(self, points: np.ndarray, beams: np.ndarray) -> np.ndarray:
+        """(for, against) at any places, as seen along `beams`."""
+        votes = np.zeros((len(points), 2), np.float32)
+        probes = np.column_stack([points, beams])
+        for views in self._views:
+            _vote(probes, votes, *_unpack(views))
+        return votes
+
+    def _cells_of(self, points: np.ndarray, beams: np.ndarray) -> np.ndarray:
+        keys, first, inverse = np.unique(point_keys(points, CELL_MM), return_index=True, return_inverse=True)
+        fresh = np.sort(first[~np.isin(keys, self._keys, assume_unique=True, kind="sort")])
+        self._keys = np.concatenate([self._keys, keys[inverse[fresh]]])
+        order = np.argsort(self._keys)
+        self._sums = np.pad(self._sums, ((0, len(fresh)), (0, 0)))
+        self._votes = np.pad(self._votes, ((0, len(fresh)), (0, 0)))
+        self._probes = np.vstack([self._probes, np.column_stack([points[fresh], beams[fresh]])])
+        return order[np.searchsorted(self._keys, keys, sorter=order)][inverse]
+
+    def _vote(self, views: Views, first_cell: int) -> None:
+        _vote(self._probes[first_cell:], self._votes[first_cell:], *_unpack(views))
+
+
+def _unpack(views: Views) -> tuple[np.ndarray, ...]:
+    return views.reference_to_line, views.depth_ranges, views.starts, views.depths, views.confidence
+
+
+@numba.njit(cache=True, nogil=True)
+def _vote(
+    probes: np.ndarray,
+    votes: np.ndarray,
+    reference_to_line: np.ndarray,
+    depth_ranges: np.ndarray,
+    starts: np.ndarray,
+    depths: np.ndarray,
+    confidence: np.ndarray,
+) -> None:
+    for first in range(0, len(probes), _CHUNK):
+        last = min(first + _CHUNK, len(probes))
+        # Cells made one after another lie together, so most frames miss the whole chunk.
+        low, high = probes[first, :3].copy(), probes[first, :3].copy()
+        for cell in range(first, last):
+            for axis in range(3):
+                low[axis] = min(low[axis], probes[cell, axis])
+                high[axis] = max(high[axis], probes[cell, axis])
+        for frame, m in enumerate(reference_to_line):
+            centre, reach = m[2, 3], _SLAB_MM
+            for axis in range(3):
+                centre += m[2, axis] * (low[axis] + high[axis]) / 2
+                reach += abs(m[2, axis]) * (high[axis] - low[axis]) / 2
+            if abs(centre) > reach:
+                continue
+            for cell in range(first, last):
+                x, y, z = probes[cell, 0], probes[cell, 1], probes[cell, 2]
+                if abs(m[2, 0] * x + m[2, 1] * y + m[2, 2] * z + m[2, 3]) > _SLAB_MM:
+                    continue
+                line = starts[frame] + int(np.floor(m[0, 0] * x + m[0, 1] * y + m[0, 2] * z + m[0, 3] + 0.5))
+                depth = m[1, 0] * x + m[1, 1] * y + m[1, 2] * z + m[1, 3]
+                if not starts[frame] <= line < starts[frame + 1]:
+                    continue
+                if not depth_ranges[frame, 0] <= depth <= depth_ranges[frame, 1]:
+                    continue
+                if abs(depths[line] - depth) <= _AGREES_MM:
+                    votes[cell, 0] += confidence[line]
+                elif depths[line] > depth:  # the beam went through, and met the interface later
+                    votes[cell, 1] += confidence[line]
+                elif np.isnan(depths[line]):
+                    # A true surface vanishes at a slant, so only a like view's silence counts.
+                    facing = m[1, 0] * probes[cell, 3] + m[1, 1] * probes[cell, 4] + m[1, 2] * probes[cell, 5]
+                    votes[cell, 1] += 0.5 if facing > _SAME_VIEW_COS else 0.0

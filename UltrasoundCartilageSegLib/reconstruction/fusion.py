@@ -1,0 +1,113 @@
+"""Contours in, surfaces out, at any moment of a scan."""
+
+from typing import Literal
+
+import numpy as np
+
+from ..core.acoustics import CARTILAGE_SPEED_M_S, SCANNER_SPEED_M_S
+from ..core.contours import Contour, Interface
+from ..core.errors import InputError
+from ..core.surface import Surface
+from ..core.transforms import unit
+from .evidence import Evidence, Views
+from .meshing import mesh
+
+Tissue = Literal["cartilage", "bone"]
+MAX_FRAME_GAP_MM = 2.5
+_LEAST_REACH_MM = 1.4
+_SMALLEST_PIECE_MM2 = 10.0
+_LEAST_CONFIDENCE = 0.6
+_BLOCK = 256
+
+
+class Fusion:
+    def __init__(self, tissue: Tissue = "cartilage") -> None:
+        if tissue not in ("cartilage", "bone"):
+            raise InputError(f"There is no tissue '{tissue}'. Choose cartilage or bone.")
+        self.tissue = tissue
+        both = (Interface.ARTICULAR, Interface.BONE_SIDE)
+        self._evidence = {each: Evidence() for each in (both if tissue == "cartilage" else (Interface.BONE,))}
+        self.outer = next(iter(self._evidence))
+        self._waiting: list[tuple[Contour, np.ndarray]] = []
+        self._last_pose: np.ndarray | None = None
+        self._steps_mm: list[float] = []  # off the plane, for each frame that shows the tissue
+
+    def add(self, contour: Contour, image_to_reference: np.ndarray) -> None:
+        seen = np.flatnonzero(contour.confidence[self.outer] > _LEAST_CONFIDENCE)
+        if len(seen) and self._last_pose is not None:
+            line = seen[len(seen) // 2]
+            pixel = (
+                contour.first_column + line * contour.column_step,
+                contour.rows[self.outer, line],
+                0,
+                1,
+            )
+            normal = np.cross(image_to_reference[:3, 0], image_to_reference[:3, 1])
+            self._steps_mm.append(unit(normal) @ ((image_to_reference - self._last_pose) @ pixel)[:3])
+        self._last_pose = image_to_reference
+        self._waiting.append((contour, image_to_reference))
+        if len(self._waiting) == _BLOCK:
+            self._absorb()
+
+    @property
+    def frame_gap_mm(self) -> float:
+        """How far apart the frames that show the tissue usually lie."""
+        return float(np.percentile(np.abs(self._steps_mm), 85)) if self._steps_mm else 0.0
+
+    @property
+    def frames_with_tissue(self) -> int:
+        return len(self._steps_mm)
+
+    @property
+    def travel_mm(self) -> float:
+        return float(np.ptp(np.cumsum([0.0, *self._steps_mm])))
+
+    def surface(self, interface: Interface | None = None) -> Surface:
+        """An interface as it stands, the outer one by default. It may be empty."""
+        self._absorb()
+        evidence = self._evidence[self.outer if interface is None else interface]
+        reach_mm = max(_LEAST_REACH_MM, 1.9 * min(self.frame_gap_mm, MAX_FRAME_GAP_MM))
+        surface, beams = mesh(evidence.surfels(), reach_mm)
+        support, against = evidence.votes_at(surface.vertices, beams).T
+        facing = -(surface.normals * unit(beams)).sum(1)
+        surface.maps["views"] = support
+        surface.maps["incidence_deg"] = np.degrees(np.arccos(facing.clip(-1, 1)))
+        # The mesh spans the space between frames, but never a place where they saw a gap.
+        surface = surface.with_vertices((support >= against) & (facing > 0.3))
+        if not len(surface.triangles):
+            return surface
+        areas = np.bincount(surface.pieces, surface.vertex_areas)
+        return surface.with_vertices(areas[surface.pieces] >= _SMALLEST_PIECE_MM2)
+
+    def _absorb(self) -> None:
+        if self._waiting:
+            contours, poses = zip(*self._waiting, strict=True)
+            for interface, evidence in self._evidence.items():
+                evidence.add(_views(contours, np.array(poses), interface))
+            self._waiting.clear()
+
+
+def _views(contours: tuple[Contour, ...], poses: np.ndarray, interface: Interface) -> Views:
+    across, beam, corner = poses[:, :3, 0], poses[:, :3, 1], poses[:, :3, 3]
+    row_mm = np.linalg.norm(beam, axis=1)
+    first, step = np.array([(each.first_column, each.column_step) for each in contours]).T[..., None]
+    line_to_reference = poses.copy()
+    line_to_reference[:, :3] = np.stack(
+        [across * step, unit(beam), unit(np.cross(across, beam)), corner + across * first], -1
+    )
+    counts = [each.rows.shape[1] for each in contours]
+    rows = np.hstack([each.rows for each in contours])
+    confidence = np.concatenate([each.confidence[interface] for each in contours])
+    if interface == Interface.BONE_SIDE:
+        # The scanner draws cartilage too thin, because sound crosses it faster than it assumes.
+        displayed = rows[interface] - rows[Interface.ARTICULAR]
+        rows[interface] += displayed * (CARTILAGE_SPEED_M_S / SCANNER_SPEED_M_S - 1)
+    depths = np.where(confidence > _LEAST_CONFIDENCE, rows[interface] * row_mm.repeat(counts), np.nan)
+    depth_ranges = np.array([each.row_range for each in contours]) * row_mm[:, None]
+    return Views(
+        line_to_reference,
+        depth_ranges,
+        np.cumsum([0, *counts]),
+        depths.astype(np.float32),
+        confidence,
+    )

@@ -1,0 +1,90 @@
+"""One HTML file that needs no network and no display to write."""
+
+import base64
+from collections.abc import Iterator, Sequence
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import numpy as np
+
+from ..core.surface import Surface
+
+_TEMPLATES = Path(__file__).parents[1] / "resources"
+_MAP_TITLES = {
+    "distance_mm": "Distance (mm)",
+    "signed_distance_mm": "Signed distance (mm)",
+    "views": "Agreeing views",
+    "confidence": "Confidence",
+    "incidence_deg": "Beam angle (°)",
+}
+
+
+def write_report(
+    path: Path, results: dict[str, Any], surface: Surface, frames: Sequence[tuple[str, bytes]] = ()
+) -> None:
+    """`results` is what results.json holds; `frames` are captions with JPEG pictures."""
+    environment = jinja2.Environment(loader=jinja2.FileSystemLoader(_TEMPLATES), autoescape=True)
+    page = environment.get_template("report.html").render(
+        results=results,
+        comparison=results.get("comparison"),
+        mesh=_mesh(surface),
+        frames=[(caption, base64.b64encode(jpeg).decode()) for caption, jpeg in frames],
+        details=list(_flatten({key: results[key] for key in ("inputs", "settings", "software")})),
+        plotly=_plotly_script(),
+    )
+    path.write_text(page, encoding="utf-8", errors="replace")
+
+
+def _plotly_script() -> str:
+    # Importing plotly would cost more than writing the whole report.
+    spec = find_spec("plotly")
+    if spec is None or spec.origin is None:
+        raise ModuleNotFoundError("plotly")
+    return (Path(spec.origin).parent / "package_data" / "plotly.min.js").read_text(encoding="utf-8")
+
+
+def _typed(values: np.ndarray, dtype: str) -> dict[str, str]:
+    return {
+        "dtype": dtype,
+        "bdata": base64.b64encode(values.astype("<" + dtype).tobytes()).decode(),
+    }
+
+
+def _mesh(surface: Surface) -> dict[str, Any]:
+    facing = surface.area_vectors.sum(0)
+    facing = facing / np.linalg.norm(facing) if np.linalg.norm(facing) > 1e-6 else np.array([0, 0, 1.0])
+    longest = np.linalg.eigh(np.cov(surface.vertices.T))[1][:, -1]
+    maps = []
+    for name, title in _MAP_TITLES.items():
+        if (values := surface.maps.get(name)) is not None:
+            top = max(min(np.abs(values).max(), 2 * np.percentile(np.abs(values), 85)).item(), 0.5)
+            signed = name.startswith("signed")
+            maps.append({"title": title, "values": _typed(values, "f4"), "range": [-top * signed, top]})
+    size = np.maximum(np.ptp(surface.vertices, axis=0), 1)
+    return {
+        "geometry": {
+            axis: _typed(values, "f4") for axis, values in zip("xyz", surface.vertices.T, strict=True)
+        }
+        | {axis: _typed(values, "u4") for axis, values in zip("ijk", surface.triangles.T, strict=True)},
+        "maps": maps,
+        "aspect": (size / np.linalg.norm(size)).tolist(),
+        "eye": facing.tolist(),
+        "up": np.cross(facing, longest).tolist(),
+    }
+
+
+def _flatten(value: Any, name: str = "") -> Iterator[tuple[str, str]]:
+    if isinstance(value, dict):
+        for key, inner in value.items():
+            yield from _flatten(inner, f"{name} › {key}" if name else key)
+    elif isinstance(value, list) and value and isinstance(value[0], dict):
+        for number, inner in enumerate(value, 1):
+            yield from _flatten(inner, f"{name} {number}")
+    elif value not in (None, []):
+        parts = value if isinstance(value, list | tuple) else [value]
+        yield (
+            name.replace("_", " "),
+            ", ".join(f"{p:.4g}" if isinstance(p, float) else str(p) for p in parts),
+        )

@@ -1,0 +1,142 @@
+"""A finished scan: its surfaces, its figures and its files."""
+
+from collections import Counter
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from ..core.contours import Interface
+from ..core.errors import InputError
+from ..core.surface import Surface
+from ..core.volume import Volume
+from ..io.meshes import write_stl, write_vtp
+from ..io.output import check_writable, staged, write_json
+from ..io.volumes import write_segmentation
+from ..measurement.comparison import Comparison
+from ..reconstruction.evidence import CELL_MM
+from ..reconstruction.fusion import MAX_FRAME_GAP_MM
+from ..reconstruction.solid import bone_shell, cartilage_solid
+from ..report.page import write_report
+from .reference import Reference
+from .results import RESULT_FILES, describe_surface, result_paths, results_document
+from .scan import FROZEN, Scan
+
+_LEAST_AREA_MM2 = 30.0
+
+
+class Reconstruction:
+    """`surface` is the articular surface, or the bone's; `bone_side` is the cartilage's underside."""
+
+    def __init__(self, scan: Scan, input_paths: list[Path]) -> None:
+        self.tissue = scan.fusion.tissue
+        self.frames_used = sum(len(sweep.placed) for sweep in scan.sweeps)
+        self.frames_rejected = dict(sum((sweep.rejected for sweep in scan.sweeps), Counter()))
+        self.surface = scan.fusion.surface()
+        self._refuse_if_unsupported(scan)
+        is_cartilage = self.tissue == "cartilage"
+        self.bone_side = scan.fusion.surface(Interface.BONE_SIDE) if is_cartilage else None
+        self.comparison: Comparison | None = None
+        self._reference: Reference | None = None
+        self._input_paths = input_paths
+        self._sweeps = [sweep.description for sweep in scan.sweeps]
+        self._samples = scan.samples.chosen()
+        self._settings = {
+            "tissue": self.tissue,
+            "cell_mm": CELL_MM,
+            "frame_gap_mm": scan.fusion.frame_gap_mm,
+            **scan.segmenter.describe(),
+        }
+
+    @cached_property
+    def solid(self) -> Volume:
+        if self.bone_side is None:
+            return bone_shell(self.surface)
+        return cartilage_solid(self.surface, self.bone_side)
+
+    @property
+    def notes(self) -> list[str]:
+        return [f"{sweep['file']}: {note}" for sweep in self._sweeps for note in sweep["notes"]]
+
+    def compare_with(self, reference: Reference) -> Comparison:
+        reference.check_space()
+        side = reference.side_for(self.tissue)
+        ours = self.bone_side if side == "bone" and self.bone_side else self.surface
+        self.comparison, self._reference = reference.compare(ours, side), reference
+        return self.comparison
+
+    def to_dict(self) -> dict[str, Any]:
+        total = self.frames_used + sum(self.frames_rejected.values())
+        return results_document(
+            frames={"total": total, "used": self.frames_used, "rejected": self.frames_rejected},
+            surface=describe_surface(self.surface),
+            comparison=self.comparison.to_dict() if self.comparison else None,
+            thickness={"median_mm": None},
+            fracture={"max_step_mm": None, "assessed_area_mm2": None},
+            refinement={"lag_s": None},
+            notes=self.notes,
+            inputs={
+                "sweep": self._sweeps,
+                "reference": self._reference and self._reference.describe(),
+            },
+            settings=self._settings,
+        )
+
+    def save(self, out: Path | str, overwrite: bool = False) -> Path:
+        """Write every file into `out`, and return the report's path."""
+        reference = [self._reference.path] if self._reference and self._reference.path else []
+        check_writable(result_paths(Path(out)), self._input_paths + reference, overwrite)
+        mapped: Surface = self.comparison.surface if self.comparison else self.surface
+        drawn = [Interface.ARTICULAR, Interface.BONE_SIDE] if self.bone_side else [Interface.BONE]
+        frames = [(f"Frame {sample.number}", sample.jpeg(drawn)) for sample in self._samples]
+        results = self.to_dict()
+        with staged(Path(out), RESULT_FILES) as folder:
+            write_stl(folder / "surface.stl", self.surface)
+            write_vtp(folder / "surface.vtp", mapped)
+            if self.bone_side:
+                write_stl(folder / "bone-side.stl", self.bone_side)
+            if self.comparison:
+                write_stl(folder / "registered.stl", self.comparison.registered)
+            write_segmentation(folder / "segmentation.seg.nrrd", self.solid, self.tissue)
+            write_report(folder / "report.html", results, mapped, frames)
+            write_json(folder / "results.json", results)
+        return Path(out) / "report.html"
+
+    def __str__(self) -> str:
+        left_out = "".join(f"; {count} left out ({why})" for why, count in self.frames_rejected.items())
+        lines = [
+            *self.notes,
+            f"Frames: {self.frames_used} used{left_out}",
+            f"Surface: {self.surface.area_mm2:.0f} mm², {self.surface.length_mm:.0f} mm long",
+        ]
+        return "\n".join(lines + ([str(self.comparison)] if self.comparison else []))
+
+    def _refuse_if_unsupported(self, scan: Scan) -> None:
+        gap_mm = scan.fusion.frame_gap_mm
+        if gap_mm > MAX_FRAME_GAP_MM:
+            raise InputError(
+                f"Frames lie {gap_mm:.1f} mm apart, and a surface needs them within "
+                f"{MAX_FRAME_GAP_MM} mm. Sweep more slowly, or raise the frame rate."
+            )
+        if self.surface.area_mm2 >= _LEAST_AREA_MM2:
+            return
+        if (frozen := self.frames_rejected.get(FROZEN, 0)) > self.frames_used:
+            raise InputError(
+                f"The image is frozen: {frozen} frames repeat the one before while the pose "
+                "changes. Unfreeze the scanner, check the video source, and scan again."
+            )
+        if not self.frames_used:
+            reasons = "; ".join(f"{count} x {why}" for why, count in self.frames_rejected.items())
+            raise InputError(
+                f"No frame has a valid pose ({reasons or 'none arrived'}). Keep the markers in the "
+                "tracker's view, and scan again."
+            )
+        if scan.fusion.frames_with_tissue > self.frames_used / 2 and scan.fusion.travel_mm < 3:
+            raise InputError(
+                f"The probe moved only {scan.fusion.travel_mm:.1f} mm across its own plane, which "
+                "gives a line and not a surface. Sweep it over the joint."
+            )
+        remedy = "use --tissue bone for bare bone" if self.tissue == "cartilage" else "check the depth"
+        raise InputError(
+            f"No {self.tissue} was found that neighbouring frames agree on, in {self.frames_used} "
+            f"frames. Scan with the beam square to the surface, or {remedy}."
+        )

@@ -1,0 +1,77 @@
+"""A reference model, and how to compare with it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..core.errors import InputError
+from ..core.surface import Surface
+from ..io.meshes import Space, read_mesh
+from ..measurement.comparison import Comparison, compare_surfaces
+from ..measurement.registration import fit_landmarks
+from ..measurement.sides import Side, model_kind
+
+Model = Surface | Path | str
+_MIRROR = np.diag([-1.0, 1.0, 1.0, 1.0])
+
+
+@dataclass
+class Reference:
+    """`space` applies to a file with no SPACE= mark. `surface` is what the model shows."""
+
+    model: Model
+    register: bool = True
+    space: Space | None = None
+    surface: Side | None = None
+    segment: str | None = None
+    mirror: bool = False
+    landmarks: tuple[np.ndarray, np.ndarray] | None = None  # on the ultrasound, on the reference
+
+    def __post_init__(self) -> None:
+        if self.space not in (None, "ras", "lps"):
+            raise InputError(f"There is no space '{self.space}'. Choose ras or lps.")
+        self.path = None if isinstance(self.model, Surface) else Path(self.model)
+        self.mesh, self.is_marked = load_model(self.model, self.space, self.segment)
+        if self.mirror:
+            self.mesh = self.mesh.moved(_MIRROR)
+
+    def check_space(self, other_is_marked: bool = True, other_name: str = "") -> None:
+        if not self.register and self.space is None and self.is_marked != other_is_marked:
+            name = other_name if self.is_marked or self.path is None else self.path.name
+            raise InputError(
+                f"{name} has no SPACE= mark, and without registration a wrong guess turns it by "
+                "180°. Add --reference-space ras if it holds the tracker's own numbers, or lps."
+            )
+
+    def side_for(self, tissue: str) -> Side:
+        """Which surface of a scan of `tissue` this model should be matched with."""
+        if tissue == "bone" and self.surface == "articular":
+            raise InputError("A bone scan has no articular surface. Use --reference-surface bone.")
+        if tissue == "cartilage" and self.surface is None and model_kind(self.mesh) == "solid":
+            raise InputError(
+                "The reference is a solid, not a shell of cartilage. Add --reference-surface bone "
+                "if it is bare bone, as from CT, or articular if it includes the cartilage."
+            )
+        return self.surface or ("bone" if tissue == "bone" else "articular")
+
+    def compare(self, surface: Surface, side: Side) -> Comparison:
+        start = None
+        if self.landmarks is not None:
+            on_scan, on_model = (np.reshape(points, (-1, 3)) for points in self.landmarks)
+            start = fit_landmarks(on_model * ((-1, 1, 1) if self.mirror else 1), on_scan)
+        return compare_surfaces(surface, self.mesh, side, self.register, start)
+
+    def describe(self) -> dict[str, Any]:
+        return {
+            "file": self.path.name if self.path else None,
+            "space": "as marked" if self.is_marked else self.space or "lps",
+            "segment": self.segment,
+            "mirrored": self.mirror,
+            "register": self.register,
+        }
+
+
+def load_model(model: Model, space: Space | None, segment: str | None = None) -> tuple[Surface, bool]:
+    return (model, True) if isinstance(model, Surface) else read_mesh(model, space, segment)
