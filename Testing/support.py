@@ -1,20 +1,29 @@
 """Data and shapes that tests and benchmarks share."""
 
+import contextlib
 import os
+import socket
+import threading
+import time
 from pathlib import Path
 
 import numpy as np
 
 from UltrasoundCartilageSegLib.core.contours import Contour
 from UltrasoundCartilageSegLib.core.surface import Surface, grid_triangles
-from UltrasoundCartilageSegLib.core.transforms import apply, random_rigid
+from UltrasoundCartilageSegLib.core.transforms import apply, format_matrix, parse_matrix, random_rigid
+from UltrasoundCartilageSegLib.igtl.contents import image_content
+from UltrasoundCartilageSegLib.igtl.framing import Message
 from UltrasoundCartilageSegLib.io.meshes import read_mesh
+from UltrasoundCartilageSegLib.io.sequence_writer import write_sequence
+from UltrasoundCartilageSegLib.io.sweep import read_sweep
 from UltrasoundCartilageSegLib.measurement.comparison import compare_surfaces
 from UltrasoundCartilageSegLib.simulation.humerus import Humerus
 
 ROOT = Path(__file__).parents[1]
 DATA = Path(os.environ.get("USCARTILAGE_TEST_DATA", ROOT.parent / "shared" / "data"))
 KNEE_PIXEL_MM = 0.0909
+LIMB = ("plus/BoneUltrasound_L14.igs.mha", "plus/BoneUltrasound_L14_config.xml")
 NWIRE_CONFIG = "plus/PlusDeviceSet_NwirePhantomFreehand_vtkVolumeReconstructorTest2.xml"
 
 
@@ -68,3 +77,54 @@ def registration_trial(view, model, seed):
     found = compare_surfaces(noisy, model.moved(pose)).registration
     error = apply(found.reference_to_us @ pose, view.vertices) - view.vertices
     return float(np.linalg.norm(error, axis=1).max()), found
+
+
+def rms_apart(first, second):
+    """The larger of the two RMS distances between two surfaces."""
+    return max(np.sqrt(np.mean(a.closest(b.vertices)[0] ** 2)) for a, b in ((first, second), (second, first)))
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def with_dropouts(elbow, path, hidden):
+    """The elbow's sweep, with the probe's marker hidden, and its pose 4 mm off, in some frames."""
+    fields = elbow.frame_fields()
+    for index in hidden:
+        wrong = parse_matrix(fields[index]["ProbeToTrackerTransform"])
+        wrong[:3, 3] += 2.3
+        fields[index] |= {
+            "ProbeToTrackerTransform": format_matrix(wrong),
+            "ProbeToTrackerTransformStatus": "OUT_OF_VIEW",
+        }
+    write_sequence(path, (frame.pixels for frame in read_sweep(elbow.sweep)), fields)
+    return read_sweep(path, elbow.config)
+
+
+@contextlib.contextmanager
+def scripted_server(*connections):
+    """On loopback, sends each connection in turn its pieces of bytes, and then hangs up."""
+
+    def serve():
+        for pieces in connections:
+            with contextlib.suppress(OSError), listener.accept()[0] as connection:
+                for piece in pieces:
+                    connection.sendall(piece)
+                    time.sleep(0.002)
+                connection.shutdown(socket.SHUT_WR)
+                while connection.recv(4096):
+                    pass
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=serve, daemon=True).start()
+        yield listener.getsockname()[1]
+
+
+def bare_images(sweep):
+    """A version 1 stream of Image_Reference alone, which cannot show validity."""
+    for number, frame in enumerate(sweep, 1):
+        yield Message(
+            "IMAGE", "Image_Reference", number << 28, image_content(frame.pixels, frame.image_to_reference)
+        ).pack()

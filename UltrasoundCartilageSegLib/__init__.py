@@ -8,9 +8,11 @@ __version__ = "0.1.0"
 if TYPE_CHECKING:
     from .core.errors import InputError as InputError
     from .core.surface import Surface as Surface
+    from .igtl.replay import ReplayServer as ReplayServer
     from .io.sweep import read_sweep as read_sweep
     from .segmentation.segmenter import Segmenter as Segmenter
     from .workflows.compare import compare as compare
+    from .workflows.live import live as live
     from .workflows.reconstruct import reconstruct as reconstruct
     from .workflows.reference import Reference as Reference
     from .workflows.segment import segment_image as segment_image
@@ -24,6 +26,8 @@ _HOMES = {
     "read_sweep": "io.sweep",
     "Segmenter": "segmentation.segmenter",
     "compare": "workflows.compare",
+    "live": "workflows.live",
+    "ReplayServer": "igtl.replay",
     "reconstruct": "workflows.reconstruct",
     "Reference": "workflows.reference",
     "segment_image": "workflows.segment",

@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from UltrasoundCartilageSegLib import InputError
+from UltrasoundCartilageSegLib.core.frames import TrackedFrame
 from UltrasoundCartilageSegLib.core.poses import Calibration, PoseChain
 from UltrasoundCartilageSegLib.core.transforms import format_matrix, random_rigid, split_name
 
@@ -13,6 +14,12 @@ PIXELS = np.diag([0.1, 0.1, 0.1, 1])
 def fields_of(**matrices):
     fields = {f"{name}Transform": format_matrix(value) for name, value in matrices.items()}
     return fields | {f"{name}TransformStatus": "OK" for name in matrices}
+
+
+def pose_of(chain, fields):
+    frame = TrackedFrame(None, fields=fields)
+    chain.place(frame)
+    return frame.rejection or frame.image_to_reference
 
 
 @pytest.mark.parametrize(
@@ -38,7 +45,7 @@ def test_a_chain_composes_whichever_way_its_links_are_stored(seed, inverted):
         expected = step @ expected
         stored[f"{end}To{start}" if flip else f"{start}To{end}"] = np.linalg.inv(step) if flip else step
     chain = PoseChain(Calibration({"ImageToProbe": PIXELS}), list(stored))
-    np.testing.assert_allclose(chain.pose(fields_of(**stored)), expected, atol=1e-5)
+    np.testing.assert_allclose(pose_of(chain, fields_of(**stored)), expected, atol=1e-5)
 
 
 @pytest.mark.parametrize(
@@ -52,7 +59,7 @@ def test_a_chain_composes_whichever_way_its_links_are_stored(seed, inverted):
 )
 def test_a_bad_link_gives_a_reason_and_no_pose(change, reason):
     chain = PoseChain(Calibration({"ImageToProbe": PIXELS}), ["ProbeToReference"])
-    assert reason in chain.pose(fields_of(ProbeToReference=np.eye(4)) | change)
+    assert reason in pose_of(chain, fields_of(ProbeToReference=np.eye(4)) | change)
 
 
 def test_the_tracker_stands_in_only_when_nothing_else_could_be_the_patient():
@@ -65,4 +72,4 @@ def test_the_tracker_stands_in_only_when_nothing_else_could_be_the_patient():
 def test_a_given_calibration_wins_over_the_recorded_one():
     chain = PoseChain(Calibration({"ImageToProbe": PIXELS}), ["ImageToReference", "ProbeToReference"])
     fields = fields_of(ImageToReference=np.diag([0.2, 0.2, 0.2, 1]), ProbeToReference=np.eye(4))
-    np.testing.assert_allclose(chain.pose(fields), PIXELS)
+    np.testing.assert_allclose(pose_of(chain, fields), PIXELS)

@@ -7,7 +7,7 @@ import sys
 import typer
 
 from ..core.errors import InputError, explain
-from . import compare, demo, info, reconstruct, segment, simulate, volume
+from . import compare, demo, info, live, reconstruct, replay, segment, simulate, volume
 
 app = typer.Typer(
     help="Cartilage and bone surfaces from tracked ultrasound. Research software, not a medical device.",
@@ -24,6 +24,8 @@ for command in (
     compare.compare,
     segment.segment,
     volume.volume,
+    live.live,
+    replay.replay,
 ):
     app.command()(command)
 app.add_typer(simulate.app, name="simulate")

@@ -22,6 +22,10 @@ ReferenceFrame = Annotated[
 Model = Annotated[Path | None, Option(metavar="FILE", help="A model instead of the bundled one.")]
 Device = Annotated[Literal["auto", "cpu", "cuda"], Option(help="Where the network runs.")]
 Tissue = Annotated[Literal["cartilage", "bone"], Option(help="What to reconstruct.")]
+Port = Annotated[int, Option(min=0, max=65535, help="The OpenIGTLink port.")]
+TrustPoses = Annotated[
+    bool, Option("--trust-poses", help="Use poses from a source that cannot say when a marker is hidden.")
+]
 Seed = Annotated[int, Option(min=0, help="The same seed gives the same files.")]
 ReferenceModel = Annotated[Path | None, Option(metavar="MESH", help="An MRI or CT model to compare with.")]
 NoRegister = Annotated[bool, Option("--no-register", help="Compare the models where they lie.")]

@@ -11,6 +11,7 @@ def reconstruct(
     out: options.Out,
     config: options.Config = None,
     tissue: options.Tissue = "cartilage",
+    trust_poses: options.TrustPoses = False,
     reference: options.ReferenceModel = None,
     no_register: options.NoRegister = False,
     reference_space: options.ReferenceSpace = None,
@@ -35,7 +36,7 @@ def reconstruct(
         inputs = [path for sweep in opened for path in sweep.input_paths]
         check_writable(result_paths(out), [*inputs, *filter(None, [reference, model])], overwrite)
         for sweep in opened:
-            sweep.require_poses()
+            sweep.require_poses(trust_poses)
 
         from ..workflows.reconstruct import reconstruct as run
         from ..workflows.reference import Reference
@@ -48,6 +49,14 @@ def reconstruct(
             reference_segment,
             mirror_reference,
         )
-        result = run(opened, tissue=tissue, reference=target, model=model, device=device, progress=progress)
+        result = run(
+            opened,
+            tissue=tissue,
+            reference=target,
+            trust_poses=trust_poses,
+            model=model,
+            device=device,
+            progress=progress,
+        )
         report = result.save(out, overwrite)
     print(f"{result}\nReport: {report}")

@@ -4,6 +4,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+UNVERIFIED = "pose validity is unknown"
+PAUSED_FIELD = "ScanPaused"
+
 
 @dataclass
 class TrackedFrame:
@@ -14,6 +17,14 @@ class TrackedFrame:
     image_to_reference: np.ndarray | None = None  # takes (column, row, 0, 1) to millimetres
     rejection: str | None = None
     fields: dict[str, str] = field(default_factory=dict)  # as a PLUS sequence stores them
+    unverified_pose: np.ndarray | None = None  # one that nothing vouches for or against
+
+    @property
+    def any_pose(self) -> np.ndarray | None:
+        return self.unverified_pose if self.image_to_reference is None else self.image_to_reference
+
+    def reject(self, reason: str) -> None:
+        self.image_to_reference, self.unverified_pose, self.rejection = None, None, reason
 
 
 def pixel_size_mm(image_to_reference: np.ndarray) -> tuple[float, float]:

@@ -1,16 +1,16 @@
 """From a frame's recorded transforms to its ImageToReference, for files and live streams alike."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from .errors import InputError
-from .frames import pixel_size_mm
+from .frames import PAUSED_FIELD, UNVERIFIED, TrackedFrame, pixel_size_mm
+from .tracking_status import OK, OTHER_TOOLS, UNKNOWN
 from .transforms import Link, parse_matrix, reachable, split_name, with_normal
 
 PIXEL_RANGE_MM = (0.005, 0.9)
-_NOT_A_PATIENT_MARKER = ("Stylus", "Needle", "Pointer")
 
 
 @dataclass
@@ -26,27 +26,41 @@ def recorded_transform_names(fields: Iterable[str]) -> list[str]:
     return [key.removesuffix("Transform") for key in fields if key.endswith("Transform") and split_name(key)]
 
 
+def no_pose_message(rejected: Mapping[str, int]) -> str:
+    if UNVERIFIED in rejected:
+        return (
+            "No frame has a valid pose, because the source does not say when a marker is hidden. If the "
+            "markers stayed in view throughout, choose to trust its poses (--trust-poses)."
+        )
+    reasons = "; ".join(f"{count} x {why}" for why, count in rejected.items())
+    return (
+        f"No frame has a valid pose ({reasons or 'there are no frames'}). Keep the probe's and the "
+        "reference's markers in the tracker's view, and scan again."
+    )
+
+
 class PoseChain:
     """The route from image to reference through given and per-frame transforms."""
 
     def __init__(self, calibration: Calibration, recorded: list[str]) -> None:
-        image = calibration.image_frame
+        self._calibration, image = calibration, calibration.image_frame
+        self._detours: dict[tuple[str, ...], PoseChain | None] = {}
         calibrates = {name for name in calibration.transforms if image in (split_name(name) or ())}
         # Tracking comes from the recording, but a calibration that the user names wins over it.
-        self._given = {
+        self.given = {
             name: matrix
             for name, matrix in calibration.transforms.items()
             if name in calibrates or name not in recorded
         }
         tracking = [name for name in recorded if image not in (split_name(name) or ())]
         self.notes: list[str] = []
-        if not set(recorded) - set(self._given):
+        if not set(recorded) - set(self.given):
             raise InputError(
                 "The frames carry no tracked pose, so they cannot be placed in 3D. Record the "
                 "probe's transform (such as ProbeToTracker) with the images."
             )
         for names in (tracking, recorded):
-            chains = reachable([*names, *self._given], image)
+            chains = reachable([*names, *self.given], image)
             if any(self._is_tracked(chain) for chain in chains.values()):
                 break
         else:
@@ -57,22 +71,50 @@ class PoseChain:
             )
         self.reference_frame = self._choose_reference(calibration.reference_frame, chains)
         self.links = chains[self.reference_frame]
-        self.tracked = [link.name for link in self.links if link.name not in self._given]
-        if set(self._given) & set(recorded) or (calibrates and "ImageToReference" in recorded):
+        self.tracked = [link.name for link in self.links if link.name not in self.given]
+        if set(self.given) & set(recorded) or (calibrates and "ImageToReference" in recorded):
             source = "recording" if self.links[0].name in self.tracked else "given file"
             self.notes.append(f"There are two calibrations; the one in the {source} is used.")
 
     def __str__(self) -> str:
         return " · ".join(str(link) for link in reversed(self.links))
 
-    def pose(self, fields: Mapping[str, str], needs_status: bool = True) -> np.ndarray | str:
-        """A frame's ImageToReference, or the reason why it has none."""
+    def place(self, frame: TrackedFrame, needs_status: bool = True) -> None:
+        """Give a frame the pose that its fields describe, or the reason why it has none."""
+        fields = frame.fields
+        if (detour := self._detour(fields)) is not None:
+            detour.place(frame, needs_status)
+        elif fields.get("ImageStatus", OK).upper() != OK:
+            frame.reject("image is invalid")
+        elif PAUSED_FIELD in fields:
+            frame.reject("scan is paused")
+        elif isinstance(pose := self._compose(fields, needs_status), str):
+            frame.reject(pose)
+        elif any(fields.get(f"{name}TransformStatus", OK).upper() == UNKNOWN for name in self.tracked):
+            frame.unverified_pose, frame.rejection = pose, UNVERIFIED
+        else:
+            frame.image_to_reference = pose
+
+    def _detour(self, fields: Mapping[str, str]) -> "PoseChain | None":
+        """Another route to the same frame, for a frame that was recorded with other transforms."""
+        if all(f"{name}Transform" in fields for name in self.tracked):
+            return None
+        names = tuple(recorded_transform_names(fields))
+        if names not in self._detours:
+            try:
+                same_ends = replace(self._calibration, reference_frame=self.reference_frame)
+                self._detours[names] = PoseChain(same_ends, list(names))
+            except InputError:
+                self._detours[names] = None
+        return self._detours[names]
+
+    def _compose(self, fields: Mapping[str, str], needs_status: bool) -> np.ndarray | str:
         pose = np.eye(4)
         for name, inverted in self.links:
-            matrix = self._given.get(name)
+            matrix = self.given.get(name)
             if matrix is None:
                 status = fields.get(f"{name}TransformStatus")
-                if status is not None and status.upper() != "OK":
+                if status is not None and status.upper() not in (OK, UNKNOWN):
                     return f"{name} is {status.upper()[:24] or 'without a status'}"
                 if f"{name}Transform" not in fields:
                     return f"{name} is absent"
@@ -93,7 +135,9 @@ class PoseChain:
             [
                 [np.array(frame[f"{name}Transform"].split(), float)[3:12:4] for name in self.tracked]
                 for frame in fields[:: len(fields) // 200 + 1]
+                if self._detour(frame) is None
             ]
+            or [[np.zeros(3)]]
         )
         reach, travel = np.linalg.norm(shifts, axis=-1).max(), np.ptp(shifts, axis=0).max()
         if sizes.min() < PIXEL_RANGE_MM[0] or (reach < 5 and 0 < travel < 0.8):
@@ -110,7 +154,7 @@ class PoseChain:
             )
 
     def _is_tracked(self, chain: list[Link]) -> bool:
-        return any(link.name not in self._given for link in chain)
+        return any(link.name not in self.given for link in chain)
 
     def _choose_reference(self, wanted: str | None, chains: dict[str, list[Link]]) -> str:
         tracked = {frame: chain for frame, chain in chains.items() if self._is_tracked(chain)}
@@ -120,7 +164,7 @@ class PoseChain:
         ends = [
             frame
             for frame, chain in tracked.items()
-            if chain[-1].name not in self._given and not frame.startswith(_NOT_A_PATIENT_MARKER)
+            if chain[-1].name not in self.given and not frame.startswith(OTHER_TOOLS)
         ]
         if not wanted and len(ends) == 1 and not ends[0].startswith(("Probe", "Image", "Cropped")):
             self.notes.append(

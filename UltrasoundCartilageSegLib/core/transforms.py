@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
+MIRROR = np.diag([-1.0, 1.0, 1.0, 1.0])
 _TO = re.compile(r"(?<=.)To(?=[^a-z])")
 
 
@@ -65,6 +66,13 @@ def with_normal(matrix: np.ndarray) -> np.ndarray:
     completed = matrix.copy()
     completed[:3, 2] = normal / max(float(np.linalg.norm(normal)) ** 0.5, 1e-30)
     return completed
+
+
+def with_unit_axes(pose: np.ndarray) -> np.ndarray:
+    """An image's pose without its pixel size."""
+    unscaled = with_normal(pose)
+    unscaled[:3, :3] = unit(unscaled[:3, :3].T).T
+    return unscaled
 
 
 def apply(matrix: np.ndarray, points: np.ndarray) -> np.ndarray:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+TISSUE_COLOURS = {"cartilage": (0.44, 0.72, 0.82), "bone": (0.95, 0.84, 0.57)}
 MAX_VOXELS = 500_000_000
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from ..core.errors import InputError
 from ..core.transforms import format_matrix
+from .images import IMAGE_SUFFIXES
 from .tables import Row, read_table
 
 _FILE = r"(image|frame)?(file|filename|path)|image|imagename"
@@ -25,12 +26,8 @@ def read_pose_table(path: Path) -> tuple[list[Path], list[dict[str, str]]]:
     """
     keys, rows = read_table(path, lambda keys: _find(keys, _FILE) is not None)
     file_key, time_key, status_key = (_find(keys, pattern) for pattern in (_FILE, _TIME, _STATUS))
-    rows = [
-        row
-        for row in rows
-        if sum(map(bool, row.cells.values())) > 1
-        or _picture(path, row.cells.get(file_key or "", "")).is_file()
-    ]
+    # Rows of units, totals and remarks name no picture.
+    rows = [row for row in rows if Path(row.cells.get(file_key or "", "")).suffix.lower() in IMAGE_SUFFIXES]
     if file_key is None or not rows:
         raise InputError(
             f"{path.name} is not a pose table with frames. It needs a heading row with 'file', and "

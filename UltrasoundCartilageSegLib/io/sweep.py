@@ -4,6 +4,7 @@ import itertools
 import math
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ import numpy as np
 
 from ..core.errors import InputError
 from ..core.frames import TrackedFrame, pixel_size_mm
-from ..core.poses import PoseChain, recorded_transform_names
+from ..core.poses import PoseChain, no_pose_message, recorded_transform_names
 from .calibration import Config, load_calibration
 from .images import read_image
 from .pose_table import read_pose_table
@@ -46,17 +47,17 @@ class Sweep:
             self._open_sequence()
         else:
             self._open_table()
-        calibration, self.clipping = load_calibration(config, reference_frame)
+        self.calibration, self.clipping = load_calibration(config, reference_frame)
         names = dict.fromkeys(itertools.chain.from_iterable(f.fields for f in self.frames))
         self.transform_names = recorded_transform_names(names)
+        self.has_statuses = any(name.endswith("TransformStatus") for name in names)
         try:
-            self.chain = PoseChain(calibration, self.transform_names)
-            self._place(self.chain, any(name.endswith("TransformStatus") for name in names))
+            self.chain = PoseChain(self.calibration, self.transform_names)
+            self._place(self.chain)
         except InputError as error:
             self.problem = f"{path.name}: {error}"
             for frame in self.frames:
-                frame.image_to_reference = None
-                frame.rejection = frame.rejection or "cannot be placed"
+                frame.reject(frame.rejection or "cannot be placed")
         if not self.shape[0]:
             self.problem = (
                 f"{path.name} holds tracking only, and no pictures. Give the recording of the video."
@@ -70,8 +71,8 @@ class Sweep:
         for frame in self.frames:
             pixels = next(pictures, None)
             if pixels is None and not frame.rejection:
-                frame.image_to_reference, frame.rejection = None, CUT_OFF
-            yield TrackedFrame(pixels, frame.time_s, frame.image_to_reference, frame.rejection, frame.fields)
+                frame.reject(CUT_OFF)
+            yield replace(frame, pixels=pixels)
 
     @property
     def input_paths(self) -> list[Path]:
@@ -87,9 +88,11 @@ class Sweep:
     def rejected(self) -> dict[str, int]:
         return dict(Counter(frame.rejection for frame in self.frames if frame.rejection))
 
-    def require_poses(self) -> None:
+    def require_poses(self, trust_poses: bool = False) -> None:
         if self.problem:
             raise InputError(self.problem)
+        if not trust_poses and not len(self.poses):
+            raise InputError(f"{self.path.name}: {no_pose_message(self.rejected)}")
 
     def summary(self) -> dict[str, Any]:
         """The preflight: what the sweep holds and what would become of its frames."""
@@ -106,6 +109,7 @@ class Sweep:
             "duration_s": max(times) - min(times) if times else None,
             "transforms": self.transform_names,
             "chain": str(self.chain) if self.chain else None,
+            "reference_frame": self.chain.reference_frame if self.chain else None,
             "pixel_size_mm": list(size[::-1]) if size else None,
             "notes": self.notes,
             "problem": self.problem,
@@ -117,9 +121,6 @@ class Sweep:
         self._data_paths = [header.data_path]
         self.frames = [_untracked(fields) for fields in header.frame_fields]
         whole = count_whole_frames(header) if header.frame_bytes else len(self)
-        for frame in self.frames[:whole]:
-            if header.frame_bytes and frame.fields.get("ImageStatus", "OK").upper() != "OK":
-                frame.rejection = "image is invalid"
         for frame in self.frames[whole:]:
             frame.rejection = CUT_OFF
         if whole < len(self):
@@ -153,28 +154,20 @@ class Sweep:
                 )
             yield pixels
 
-    def _place(self, chain: PoseChain, has_statuses: bool) -> None:
+    def _place(self, chain: PoseChain) -> None:
         self.notes += chain.notes
-        if not has_statuses:
+        if not self.has_statuses:
             self.notes.append("No frame has a tracking status, so every pose is taken as valid.")
         for frame in self.frames:
             if not frame.rejection:
-                pose = chain.pose(frame.fields, has_statuses)
-                if isinstance(pose, str):
-                    frame.rejection = pose
-                else:
-                    frame.image_to_reference = pose
-        placed = [frame for frame in self.frames if not frame.rejection]
+                chain.place(frame, self.has_statuses)
+        placed = [frame for frame in self.frames if frame.any_pose is not None]
         if not placed:
-            reasons = "; ".join(f"{count} x {why}" for why, count in self.rejected.items())
-            raise InputError(
-                f"No frame has a valid pose ({reasons or 'it has no frames'}). Keep the probe's and "
-                "the reference's markers in the tracker's view, and record again."
-            )
-        poses = self.poses
+            raise InputError(no_pose_message(self.rejected))
+        poses = np.array([frame.any_pose for frame in placed])
         chain.check_units(poses, [frame.fields for frame in placed])
         for frame in itertools.compress(placed, _wild(poses)):
-            frame.image_to_reference, frame.rejection = None, "pose jumps far from its neighbours"
+            frame.reject("pose jumps far from its neighbours")
 
 
 def _untracked(fields: dict[str, str]) -> TrackedFrame:

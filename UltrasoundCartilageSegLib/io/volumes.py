@@ -7,13 +7,12 @@ import numpy as np
 
 from ..core.errors import InputError
 from ..core.transforms import RAS_TO_LPS
-from ..core.volume import Volume
+from ..core.volume import TISSUE_COLOURS, Volume
 
 if TYPE_CHECKING:
     import SimpleITK
 
 VOLUME_SUFFIXES = (".mha", ".nrrd", ".nii", ".nii.gz")
-_COLOURS = {"cartilage": "0.44 0.72 0.82", "bone": "0.95 0.84 0.57"}
 
 
 def write_grey_volume(path: Path, volume: Volume) -> None:
@@ -26,7 +25,7 @@ def write_segmentation(path: Path, volume: Volume, name: str) -> None:
     fields = {
         "Segment0_ID": name,
         "Segment0_Name": name,
-        "Segment0_Color": _COLOURS[name],
+        "Segment0_Color": " ".join(map(str, TISSUE_COLOURS[name])),
         "Segment0_LabelValue": "1",
         "Segment0_Layer": "0",
         "Segment0_Extent": " ".join(f"0 {size - 1}" for size in volume.voxels.shape[::-1]),

@@ -7,10 +7,10 @@ import numpy as np
 
 from ..core.errors import InputError
 from ..core.surface import Surface
+from ..core.transforms import MIRROR
 from .registration import Registration, register
 from .sides import Side, matching_side, model_kind
 
-_MIRROR = np.diag([-1.0, 1.0, 1.0, 1.0])
 _APART_MM = 15.0
 
 
@@ -122,7 +122,7 @@ def compare_surfaces(
 def _refuse_mirror_image(surface: Surface, matched: Surface, found: Registration) -> None:
     residual_mm = found.median_residual_mm or 0.0
     if residual_mm > 0.15:
-        mirrored_mm = register(surface, matched.moved(_MIRROR)).median_residual_mm or 0.0
+        mirrored_mm = register(surface, matched.moved(MIRROR)).median_residual_mm or 0.0
         if mirrored_mm < 0.5 * residual_mm:
             raise InputError(
                 f"The reference fits far better mirrored (median {mirrored_mm:.2f} mm against "

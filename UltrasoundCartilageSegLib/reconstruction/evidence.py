@@ -38,6 +38,7 @@ class Surfels:
     beams: np.ndarray  # the mean direction that they were seen from
     weights: np.ndarray
     confidence: np.ndarray
+    views: np.ndarray  # how many frames agree
 
 
 class Evidence:
@@ -74,10 +75,13 @@ class Evidence:
 
     def surfels(self) -> Surfels:
         """The cells that more views support than contradict."""
-        sums = self._sums[self._votes[:, 0] > self._votes[:, 1]]
+        kept = self._votes[:, 0] > self._votes[:, 1]
+        sums = self._sums[kept]
         weights = sums[:, 6].copy()
         means = sums[:, :6] / weights[:, None]
-        return Surfels(means[:, :3].copy(), means[:, 3:].copy(), weights, weights / sums[:, 7])
+        return Surfels(
+            means[:, :3].copy(), means[:, 3:].copy(), weights, weights / sums[:, 7], self._votes[kept, 0]
+        )
 
     def votes_at(self, points: np.ndarray, beams: np.ndarray) -> np.ndarray:
         """(for, against) at any places, as seen along `beams`."""

@@ -1,5 +1,7 @@
 """Contours in, surfaces out, at any moment of a scan."""
 
+import threading
+from collections import deque
 from typing import Literal
 
 import numpy as np
@@ -17,10 +19,13 @@ MAX_FRAME_GAP_MM = 2.5
 _LEAST_REACH_MM = 1.4
 _SMALLEST_PIECE_MM2 = 10.0
 _LEAST_CONFIDENCE = 0.6
+_STEEPEST_DEG = 72.0
 _BLOCK = 256
 
 
 class Fusion:
+    """One thread may add frames while another asks for the surface."""
+
     def __init__(self, tissue: Tissue = "cartilage") -> None:
         if tissue not in ("cartilage", "bone"):
             raise InputError(f"There is no tissue '{tissue}'. Choose cartilage or bone.")
@@ -28,7 +33,8 @@ class Fusion:
         both = (Interface.ARTICULAR, Interface.BONE_SIDE)
         self._evidence = {each: Evidence() for each in (both if tissue == "cartilage" else (Interface.BONE,))}
         self.outer = next(iter(self._evidence))
-        self._waiting: list[tuple[Contour, np.ndarray]] = []
+        self._waiting: deque[tuple[Contour, np.ndarray]] = deque()
+        self._lock = threading.Lock()
         self._last_pose: np.ndarray | None = None
         self._steps_mm: list[float] = []  # off the plane, for each frame that shows the tissue
 
@@ -46,13 +52,13 @@ class Fusion:
             self._steps_mm.append(unit(normal) @ ((image_to_reference - self._last_pose) @ pixel)[:3])
         self._last_pose = image_to_reference
         self._waiting.append((contour, image_to_reference))
-        if len(self._waiting) == _BLOCK:
+        if len(self._waiting) >= _BLOCK and not self._lock.locked():
             self._absorb()
 
     @property
     def frame_gap_mm(self) -> float:
         """How far apart the frames that show the tissue usually lie."""
-        return float(np.percentile(np.abs(self._steps_mm), 85)) if self._steps_mm else 0.0
+        return float(np.percentile(np.abs(self._steps_mm[:]), 85)) if self._steps_mm else 0.0
 
     @property
     def frames_with_tissue(self) -> int:
@@ -64,27 +70,38 @@ class Fusion:
 
     def surface(self, interface: Interface | None = None) -> Surface:
         """An interface as it stands, the outer one by default. It may be empty."""
-        self._absorb()
         evidence = self._evidence[self.outer if interface is None else interface]
-        reach_mm = max(_LEAST_REACH_MM, 1.9 * min(self.frame_gap_mm, MAX_FRAME_GAP_MM))
-        surface, beams = mesh(evidence.surfels(), reach_mm)
-        support, against = evidence.votes_at(surface.vertices, beams).T
-        facing = -(surface.normals * unit(beams)).sum(1)
-        surface.maps["views"] = support
-        surface.maps["incidence_deg"] = np.degrees(np.arccos(facing.clip(-1, 1)))
+        surface, beams = self._mesh(evidence)
+        with self._lock:
+            support, against = evidence.votes_at(surface.vertices, beams).T
         # The mesh spans the space between frames, but never a place where they saw a gap.
-        surface = surface.with_vertices((support >= against) & (facing > 0.3))
-        if not len(surface.triangles):
-            return surface
-        areas = np.bincount(surface.pieces, surface.vertex_areas)
-        return surface.with_vertices(areas[surface.pieces] >= _SMALLEST_PIECE_MM2)
+        return _trimmed(surface, support >= against)
+
+    def preview(self) -> Surface:
+        """The outer interface without the last check of gaps, whose cost grows with the sweep."""
+        surface, _ = self._mesh(self._evidence[self.outer])
+        return _trimmed(surface, np.ones(len(surface.vertices), bool))
+
+    def _mesh(self, evidence: Evidence) -> tuple[Surface, np.ndarray]:
+        self._absorb()
+        with self._lock:
+            surfels = evidence.surfels()
+        return mesh(surfels, max(_LEAST_REACH_MM, 1.9 * min(self.frame_gap_mm, MAX_FRAME_GAP_MM)))
 
     def _absorb(self) -> None:
-        if self._waiting:
-            contours, poses = zip(*self._waiting, strict=True)
-            for interface, evidence in self._evidence.items():
-                evidence.add(_views(contours, np.array(poses), interface))
-            self._waiting.clear()
+        with self._lock:
+            if count := len(self._waiting):
+                contours, poses = zip(*(self._waiting.popleft() for _ in range(count)), strict=True)
+                for interface, evidence in self._evidence.items():
+                    evidence.add(_views(contours, np.array(poses), interface))
+
+
+def _trimmed(surface: Surface, keep: np.ndarray) -> Surface:
+    surface = surface.with_vertices(keep & (surface.maps["incidence_deg"] < _STEEPEST_DEG))
+    if not len(surface.triangles):
+        return surface
+    areas = np.bincount(surface.pieces, surface.vertex_areas)
+    return surface.with_vertices(areas[surface.pieces] >= _SMALLEST_PIECE_MM2)
 
 
 def _views(contours: tuple[Contour, ...], poses: np.ndarray, interface: Interface) -> Views:

@@ -4,6 +4,7 @@ import numba
 import numpy as np
 
 from ..core.surface import Surface
+from ..core.transforms import unit
 from .cells import cell_key, key_cell, neighbour_ranges, point_keys
 from .evidence import CELL_MM, Surfels
 
@@ -25,12 +26,14 @@ def mesh(surfels: Surfels, reach_mm: float) -> tuple[Surface, np.ndarray]:
     normals = axes[:, :, 0] * -np.sign((axes[:, :, 0] * beams).sum(1, keepdims=True))
     # One frame's contour alone is a line, through which any plane passes.
     planar = (spreads[:, 1] > (0.1 * reach_mm) ** 2) & (spreads[:, 1] > 1.5 * spreads[:, 0])
-    carried = np.column_stack([beams, surfels.confidence[order]])
+    carried = np.column_stack([beams, surfels.confidence[order], surfels.views[order]])
     table = np.column_stack([positions, normals, weights, carried])[planar]
     seeds = np.unique(point_keys(positions[planar], CELL_MM))
     vertices, triangles = _surface_net(keys[planar], table, seeds, reach_mm)
-    maps = {"confidence": vertices[:, 6].copy()}
-    return Surface(vertices[:, :3].copy(), triangles, maps), vertices[:, 3:6].copy()
+    surface, beams = Surface(vertices[:, :3].copy(), triangles), unit(vertices[:, 3:6])
+    incidence = np.degrees(np.arccos(np.clip(-(surface.normals * beams).sum(1), -1, 1)))
+    surface.maps = {"views": vertices[:, 7], "confidence": vertices[:, 6], "incidence_deg": incidence}
+    return surface, beams
 
 
 @numba.njit(cache=True, nogil=True, inline="always")
@@ -116,7 +119,7 @@ def _surface_net(
     heights.clear()
     vertex_of.clear()
     waiting = list(seeds)
-    vertices = np.empty((2 * len(seeds) + 8, 7))
+    vertices = np.empty((2 * len(seeds) + 8, 8))
     ranges, sums = np.zeros((9, 2), np.int64), np.zeros(table.shape[1])
     corner, count = np.zeros(8), 0
     while waiting:
@@ -145,7 +148,7 @@ def _surface_net(
         if count == len(vertices):
             vertices = np.concatenate((vertices, vertices))
         vertices[count, 0], vertices[count, 1], vertices[count, 2] = x, y, z
-        for a in range(4):
+        for a in range(5):
             vertices[count, 3 + a] = sums[7 + a]
         vertex_of[key] = count
         count += 1

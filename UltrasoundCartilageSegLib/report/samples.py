@@ -47,19 +47,18 @@ class SampleKeeper:
     """Keeps evenly spaced samples of a stream whose length is unknown."""
 
     def __init__(self) -> None:
-        self._kept: list[Sample] = []
+        self.kept: list[Sample] = []
         self._offered, self._stride = 0, 1
 
     def offer(self, sample: Sample) -> None:
         if self._offered % self._stride == 0:
-            self._kept.append(sample)
-            if len(self._kept) > 2 * _SHOWN:
-                self._kept, self._stride = self._kept[::2], 2 * self._stride
+            self.kept.append(sample)
+            if len(self.kept) > 2 * _SHOWN:
+                self.kept, self._stride = self.kept[::2], 2 * self._stride
         self._offered += 1
 
-    def forget_from(self, number: int) -> None:
-        self._kept = [sample for sample in self._kept if sample.number < number]
 
-    def chosen(self) -> list[Sample]:
-        picks = np.unique(((np.arange(_SHOWN) + 0.5) / _SHOWN * len(self._kept)).astype(int))
-        return [self._kept[index] for index in picks if self._kept]
+def spread(samples: list[Sample]) -> list[Sample]:
+    """The few that the report shows."""
+    picks = np.unique(((np.arange(_SHOWN) + 0.5) / _SHOWN * len(samples)).astype(int))
+    return [samples[index] for index in picks if samples]

@@ -1,5 +1,7 @@
 """Runs a network quickly on whichever device there is."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Literal
 
 import numpy as np
@@ -23,6 +25,17 @@ def choose_device(name: str) -> torch.device:
             "PyTorch finds no CUDA device. Install its CUDA build and driver, or use --device cpu."
         )
     return torch.device("cpu")
+
+
+@contextmanager
+def sharing_the_processor() -> Iterator[None]:
+    """Leaves half of the cores to receiving and display. Threads that wait on a busy core stall."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(max(1, threads // 2))
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
 
 
 def _has_fast_bfloat16() -> bool:
@@ -52,5 +65,6 @@ class Runtime:
     def logits(self, frames: np.ndarray) -> np.ndarray:
         """(frames, classes, rows, columns) for 8-bit (frames, rows, columns)."""
         with torch.inference_mode():
-            batch = standardise(torch.from_numpy(frames).to(self.device)[:, None])
-            return self._network(batch.to(self.dtype)).float().cpu().numpy()
+            # DLPack, because the torch 2.2 of Slicer on macOS has no bridge to numpy 2.
+            batch = standardise(torch.from_dlpack(frames).to(self.device)[:, None])
+            return np.from_dlpack(self._network(batch.to(self.dtype)).float().cpu())

@@ -108,3 +108,7 @@ class Segmenter:
         (top, left), (row_step, column_step) = frame.origin, frame.step
         depths = (top - row_step / 2, top + (height - 0.5) * row_step)
         return Contour(top + np.float32(row_step) * rows, confidence, left, column_step, depths)
+
+
+def as_segmenter(model: Segmenter | Path | str | None, device: str = "auto") -> Segmenter:
+    return model if isinstance(model, Segmenter) else Segmenter(model, device)

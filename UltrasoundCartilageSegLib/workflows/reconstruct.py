@@ -3,13 +3,12 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..core.errors import InputError
 from ..core.progress import Progress, silent
 from ..io.sweep import Sweep, read_sweep
 from ..reconstruction.fusion import Tissue
-from ..segmentation.segmenter import Segmenter
+from ..segmentation.segmenter import Segmenter, as_segmenter
 from .reconstruction import Reconstruction
-from .reference import Model, Reference
+from .reference import Model, Reference, checked_reference
 from .scan import Scan
 
 
@@ -18,6 +17,7 @@ def reconstruct(
     *,
     tissue: Tissue = "cartilage",
     reference: Reference | Model | None = None,
+    trust_poses: bool = False,
     model: Segmenter | Path | str | None = None,
     device: str = "auto",
     progress: Progress = silent,
@@ -26,20 +26,11 @@ def reconstruct(
     given = [sweeps] if isinstance(sweeps, Sweep | Path | str) else sweeps
     opened = [sweep if isinstance(sweep, Sweep) else read_sweep(sweep) for sweep in given]
     for sweep in opened:
-        sweep.require_poses()
-    if len(frames := {sweep.chain.reference_frame for sweep in opened if sweep.chain}) > 1:
-        raise InputError(
-            f"The sweeps are in different coordinates ({', '.join(sorted(frames))}) and cannot be "
-            "merged. Reconstruct them apart, or name a common frame with --reference-frame."
-        )
-    if reference is not None:
-        reference = reference if isinstance(reference, Reference) else Reference(reference)
-        reference.check_space()
-        reference.side_for(tissue)
-    scan = Scan(model if isinstance(model, Segmenter) else Segmenter(model, device), tissue)
+        sweep.require_poses(trust_poses)
+    reference = checked_reference(reference, tissue)
+    scan = Scan(as_segmenter(model, device), tissue, trust_poses)
     for sweep in opened:
-        scan.begin_sweep(sweep.summary())
-        scan.add_frames(sweep, sweep.clipping, len(sweep), progress)
+        scan.add_sweep(sweep, progress)
     result = Reconstruction(scan, [path for sweep in opened for path in sweep.input_paths])
     if reference is not None:
         progress("Comparing", 0, 0)

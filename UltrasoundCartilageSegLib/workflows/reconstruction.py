@@ -1,25 +1,30 @@
 """A finished scan: its surfaces, its figures and its files."""
 
 from collections import Counter
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from ..core.contours import Interface
 from ..core.errors import InputError
+from ..core.poses import no_pose_message
 from ..core.surface import Surface
 from ..core.volume import Volume
 from ..io.meshes import write_stl, write_vtp
 from ..io.output import check_writable, staged, write_json
 from ..io.volumes import write_segmentation
 from ..measurement.comparison import Comparison
+from ..reconstruction.cuts import Cut, after_cuts
 from ..reconstruction.evidence import CELL_MM
 from ..reconstruction.fusion import MAX_FRAME_GAP_MM
 from ..reconstruction.solid import bone_shell, cartilage_solid
 from ..report.page import write_report
+from ..report.samples import spread
+from .frame_guard import FROZEN
 from .reference import Reference
 from .results import RESULT_FILES, describe_surface, result_paths, results_document
-from .scan import FROZEN, Scan
+from .scan import Scan
 
 _LEAST_AREA_MM2 = 30.0
 
@@ -27,21 +32,28 @@ _LEAST_AREA_MM2 = 30.0
 class Reconstruction:
     """`surface` is the articular surface, or the bone's; `bone_side` is the cartilage's underside."""
 
-    def __init__(self, scan: Scan, input_paths: list[Path]) -> None:
+    def __init__(self, scan: Scan, input_paths: list[Path], cuts: Sequence[Cut] = ()) -> None:
         self.tissue = scan.fusion.tissue
-        self.frames_used = sum(len(sweep.placed) for sweep in scan.sweeps)
-        self.frames_rejected = dict(sum((sweep.rejected for sweep in scan.sweeps), Counter()))
+        self.frames_used = sum(len(sweep.used(scan.trust_poses)) for sweep in scan.sweeps)
+        self.frames_rejected = dict(
+            sum((sweep.rejected(scan.trust_poses) for sweep in scan.sweeps), Counter())
+        )
         self.surface = scan.fusion.surface()
         self._refuse_if_unsupported(scan)
         is_cartilage = self.tissue == "cartilage"
-        self.bone_side = scan.fusion.surface(Interface.BONE_SIDE) if is_cartilage else None
+        self.surface = after_cuts(self.surface, cuts)
+        if not len(self.surface.triangles):
+            raise InputError("The cuts leave no surface. Undo the last one.")
+        self.bone_side = after_cuts(scan.fusion.surface(Interface.BONE_SIDE), cuts) if is_cartilage else None
         self.comparison: Comparison | None = None
-        self._reference: Reference | None = None
+        self.reference: Reference | None = None
         self._input_paths = input_paths
         self._sweeps = [sweep.description for sweep in scan.sweeps]
-        self._samples = scan.samples.chosen()
+        self._samples = spread([sample for sweep in scan.sweeps for sample in sweep.samples.kept])
         self._settings = {
             "tissue": self.tissue,
+            "trust_poses": scan.trust_poses,
+            "cuts": len(cuts),
             "cell_mm": CELL_MM,
             "frame_gap_mm": scan.fusion.frame_gap_mm,
             **scan.segmenter.describe(),
@@ -61,7 +73,7 @@ class Reconstruction:
         reference.check_space()
         side = reference.side_for(self.tissue)
         ours = self.bone_side if side == "bone" and self.bone_side else self.surface
-        self.comparison, self._reference = reference.compare(ours, side), reference
+        self.comparison, self.reference = reference.compare(ours, side), reference
         return self.comparison
 
     def to_dict(self) -> dict[str, Any]:
@@ -76,14 +88,14 @@ class Reconstruction:
             notes=self.notes,
             inputs={
                 "sweep": self._sweeps,
-                "reference": self._reference and self._reference.describe(),
+                "reference": self.reference and self.reference.describe(),
             },
             settings=self._settings,
         )
 
     def save(self, out: Path | str, overwrite: bool = False) -> Path:
         """Write every file into `out`, and return the report's path."""
-        reference = [self._reference.path] if self._reference and self._reference.path else []
+        reference = [self.reference.path] if self.reference and self.reference.path else []
         check_writable(result_paths(Path(out)), self._input_paths + reference, overwrite)
         mapped: Surface = self.comparison.surface if self.comparison else self.surface
         drawn = [Interface.ARTICULAR, Interface.BONE_SIDE] if self.bone_side else [Interface.BONE]
@@ -101,16 +113,26 @@ class Reconstruction:
             write_json(folder / "results.json", results)
         return Path(out) / "report.html"
 
-    def __str__(self) -> str:
+    @property
+    def summary(self) -> str:
         left_out = "".join(f"; {count} left out ({why})" for why, count in self.frames_rejected.items())
         lines = [
             *self.notes,
             f"Frames: {self.frames_used} used{left_out}",
             f"Surface: {self.surface.area_mm2:.0f} mm², {self.surface.length_mm:.0f} mm long",
         ]
-        return "\n".join(lines + ([str(self.comparison)] if self.comparison else []))
+        return "\n".join(lines)
+
+    def __str__(self) -> str:
+        return f"{self.summary}\n{self.comparison}" if self.comparison else self.summary
 
     def _refuse_if_unsupported(self, scan: Scan) -> None:
+        frames = {sweep.description.get("reference_frame") for sweep in scan.sweeps} - {None}
+        if len(frames) > 1:
+            raise InputError(
+                f"The sweeps are in different coordinates ({', '.join(sorted(map(str, frames)))}) and cannot "
+                "be merged. Reconstruct them apart, or name a common frame with --reference-frame."
+            )
         gap_mm = scan.fusion.frame_gap_mm
         if gap_mm > MAX_FRAME_GAP_MM:
             raise InputError(
@@ -125,11 +147,7 @@ class Reconstruction:
                 "changes. Unfreeze the scanner, check the video source, and scan again."
             )
         if not self.frames_used:
-            reasons = "; ".join(f"{count} x {why}" for why, count in self.frames_rejected.items())
-            raise InputError(
-                f"No frame has a valid pose ({reasons or 'none arrived'}). Keep the markers in the "
-                "tracker's view, and scan again."
-            )
+            raise InputError(no_pose_message(self.frames_rejected))
         if scan.fusion.frames_with_tissue > self.frames_used / 2 and scan.fusion.travel_mm < 3:
             raise InputError(
                 f"The probe moved only {scan.fusion.travel_mm:.1f} mm across its own plane, which "

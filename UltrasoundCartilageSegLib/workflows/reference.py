@@ -8,13 +8,13 @@ import numpy as np
 
 from ..core.errors import InputError
 from ..core.surface import Surface
+from ..core.transforms import MIRROR, apply
 from ..io.meshes import Space, read_mesh
 from ..measurement.comparison import Comparison, compare_surfaces
 from ..measurement.registration import fit_landmarks
 from ..measurement.sides import Side, model_kind
 
 Model = Surface | Path | str
-_MIRROR = np.diag([-1.0, 1.0, 1.0, 1.0])
 
 
 @dataclass
@@ -33,9 +33,9 @@ class Reference:
         if self.space not in (None, "ras", "lps"):
             raise InputError(f"There is no space '{self.space}'. Choose ras or lps.")
         self.path = None if isinstance(self.model, Surface) else Path(self.model)
-        self.mesh, self.is_marked = load_model(self.model, self.space, self.segment)
-        if self.mirror:
-            self.mesh = self.mesh.moved(_MIRROR)
+        self.as_given, self.is_marked = load_model(self.model, self.space, self.segment)
+        self.mirroring = MIRROR if self.mirror else np.eye(4)
+        self.mesh = self.as_given.moved(self.mirroring)
 
     def check_space(self, other_is_marked: bool = True, other_name: str = "") -> None:
         if not self.register and self.space is None and self.is_marked != other_is_marked:
@@ -60,7 +60,7 @@ class Reference:
         start = None
         if self.landmarks is not None:
             on_scan, on_model = (np.reshape(points, (-1, 3)) for points in self.landmarks)
-            start = fit_landmarks(on_model * ((-1, 1, 1) if self.mirror else 1), on_scan)
+            start = fit_landmarks(apply(self.mirroring, on_model), on_scan)
         return compare_surfaces(surface, self.mesh, side, self.register, start)
 
     def describe(self) -> dict[str, Any]:
@@ -71,6 +71,15 @@ class Reference:
             "mirrored": self.mirror,
             "register": self.register,
         }
+
+
+def checked_reference(reference: Reference | Model | None, tissue: str) -> Reference | None:
+    """Raises now whatever would otherwise be raised after the scan."""
+    if reference is not None:
+        reference = reference if isinstance(reference, Reference) else Reference(reference)
+        reference.check_space()
+        reference.side_for(tissue)
+    return reference
 
 
 def load_model(model: Model, space: Space | None, segment: str | None = None) -> tuple[Surface, bool]:

@@ -1,25 +1,36 @@
 """The one pipeline: tracked frames through the segmenter into fusion, from a file or live."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..core.contours import Contour
-from ..core.frames import TrackedFrame, pixel_size_mm
+from ..core.frames import UNVERIFIED, TrackedFrame, pixel_size_mm
 from ..core.progress import Progress, silent
 from ..core.streams import batches_ahead
 from ..io.device_set import Clipping
+from ..io.sweep import Sweep
 from ..reconstruction.fusion import Fusion, Tissue
 from ..report.samples import Sample, SampleKeeper
 from ..segmentation.segmenter import PreparedFrame, Segmenter
+from .frame_guard import FrameGuard
 
-FROZEN = "image is frozen"
 BATCH = 8
 
-Prepared = tuple[TrackedFrame, PreparedFrame | None]
+
+class Prepared(NamedTuple):
+    number: int  # within its sweep
+    frame: TrackedFrame
+    picture: PreparedFrame | None
+
+
+class Placed(NamedTuple):
+    number: int
+    contour: Contour
+    pose: np.ndarray
 
 
 @dataclass
@@ -27,53 +38,36 @@ class SweepRecord:
     """What is kept of one sweep."""
 
     description: dict[str, Any]
-    placed: list[tuple[Contour, np.ndarray]] = field(default_factory=list)
-    rejected: Counter[str] = field(default_factory=Counter)
+    verified: list[Placed] = field(default_factory=list)
+    unverified: list[Placed] = field(default_factory=list)
+    poseless: Counter[str] = field(default_factory=Counter)
+    samples: SampleKeeper = field(default_factory=SampleKeeper)
 
-    @property
-    def total(self) -> int:
-        return len(self.placed) + self.rejected.total()
+    def used(self, trust_poses: bool) -> list[Placed]:
+        """A source that vouches for some poses has its reasons not to vouch for the others."""
+        return self.verified or (self.unverified if trust_poses else [])
 
-
-class FreezeDetector:
-    """A frozen scanner repeats one picture while the probe moves on, which would smear it.
-
-    One repeat is allowed: frame grabbers that run faster than the scanner do that all the time.
-    """
-
-    def __init__(self) -> None:
-        self._last: np.ndarray | None = None
-        self._repeats = 0
-
-    def check(self, frame: TrackedFrame) -> TrackedFrame:
-        if frame.pixels is not None:
-            last, self._last = self._last, frame.pixels
-            # A sparse look first, because nearly every frame differs from the one before.
-            same = last is not None and all(
-                np.array_equal(last[::step], frame.pixels[::step]) for step in (16, 1)
-            )
-            self._repeats = self._repeats + 1 if same else 0
-            if self._repeats > 1 and not frame.rejection and frame.pixels.any():
-                frame.image_to_reference, frame.rejection = None, FROZEN
-        return frame
+    def rejected(self, trust_poses: bool) -> Counter[str]:
+        doubted = 0 if self.used(trust_poses) is self.unverified else len(self.unverified)
+        return self.poseless + Counter({UNVERIFIED: doubted})
 
 
 class Scan:
     """One or more sweeps over the same joint."""
 
-    def __init__(self, segmenter: Segmenter, tissue: Tissue = "cartilage") -> None:
-        self.segmenter = segmenter
+    def __init__(self, segmenter: Segmenter, tissue: Tissue = "cartilage", trust_poses: bool = False) -> None:
+        self.segmenter, self.tissue, self.trust_poses = segmenter, tissue, trust_poses
         self.fusion = Fusion(tissue)
         segmenter.require_class(tissue)
         self.sweeps: list[SweepRecord] = []
-        self.samples = SampleKeeper()
-
-    @property
-    def frame_count(self) -> int:
-        return sum(sweep.total for sweep in self.sweeps)
+        self.on_frame: Callable[[TrackedFrame, Contour | None], None] = lambda frame, contour: None
 
     def begin_sweep(self, description: dict[str, Any]) -> None:
         self.sweeps.append(SweepRecord(description))
+
+    def add_sweep(self, sweep: Sweep, progress: Progress = silent) -> None:
+        self.begin_sweep(sweep.summary())
+        self.add_frames(sweep, sweep.clipping, len(sweep), progress)
 
     def add_frames(
         self,
@@ -82,26 +76,39 @@ class Scan:
         total: int = 0,
         progress: Progress = silent,
     ) -> None:
-        checked = map(FreezeDetector().check, frames)
-        for batch in batches_ahead((self.prepare(frame, clipping) for frame in checked), BATCH):
-            self.add(batch)
-            progress("Segmenting", self.sweeps[-1].total, total)
+        numbered = enumerate(map(FrameGuard().check, frames))
+        for batch in batches_ahead((self.prepare(*each, clipping) for each in numbered), BATCH):
+            self.on_frame(batch[-1].frame, self.add(batch)[-1])
+            progress("Segmenting", batch[-1].number + 1, total)
 
-    def prepare(self, frame: TrackedFrame, clipping: Clipping | None = None) -> Prepared:
-        if frame.pixels is None or frame.image_to_reference is None:
-            return frame, None
-        size = pixel_size_mm(frame.image_to_reference)
-        return frame, self.segmenter.prepare(frame.pixels, size, clipping)
+    def prepare(self, number: int, frame: TrackedFrame, clipping: Clipping | None = None) -> Prepared:
+        if frame.pixels is None or (pose := frame.any_pose) is None:
+            return Prepared(number, frame, None)
+        return Prepared(number, frame, self.segmenter.prepare(frame.pixels, pixel_size_mm(pose), clipping))
 
-    def add(self, batch: Sequence[Prepared]) -> None:
+    def add(self, batch: Sequence[Prepared]) -> list[Contour | None]:
+        """Segment and fuse frames of the current sweep, in any order."""
+        found = iter(self.segmenter.contours([each.picture for each in batch if each.picture]))
+        contours = [next(found) if each.picture else None for each in batch]
         sweep = self.sweeps[-1]
-        contours = iter(self.segmenter.contours([picture for _, picture in batch if picture]))
-        for frame, _ in batch:
-            if frame.pixels is None or frame.image_to_reference is None:
-                sweep.rejected[frame.rejection or "no picture"] += 1
+        for (number, frame, _), contour in zip(batch, contours, strict=True):
+            if contour is None or frame.pixels is None or (pose := frame.any_pose) is None:
+                sweep.poseless[frame.rejection or "no picture"] += 1
                 continue
-            contour, pose = next(contours), frame.image_to_reference
             if np.isfinite(contour.rows[self.fusion.outer]).any():
-                self.samples.offer(Sample(self.frame_count, frame.pixels, contour, pixel_size_mm(pose)))
-            sweep.placed.append((contour, pose))
-            self.fusion.add(contour, pose)
+                sweep.samples.offer(Sample(number, frame.pixels, contour, pixel_size_mm(pose)))
+            kept = sweep.unverified if frame.rejection else sweep.verified
+            kept.append(Placed(number, contour, pose))
+            if len(kept) == 1 and sweep.unverified and sweep.verified and self.trust_poses:
+                self.fuse_again()
+            elif kept is sweep.used(self.trust_poses):
+                self.fusion.add(contour, pose)
+        return contours
+
+    def fuse_again(self) -> None:
+        """From the kept contours, in the order of recording: after an undo or a change of trust."""
+        fusion = Fusion(self.tissue)
+        for sweep in self.sweeps:
+            for _, contour, pose in sorted(sweep.used(self.trust_poses), key=lambda each: each.number):
+                fusion.add(contour, pose)
+        self.fusion = fusion

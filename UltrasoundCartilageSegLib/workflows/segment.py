@@ -17,7 +17,7 @@ from ..io.output import check_writable, staged, write_json
 from ..io.sequence_writer import write_sequence
 from ..io.sweep import CUT_OFF, Sweep, read_sweep
 from ..segmentation.masks import class_masks
-from ..segmentation.segmenter import Segmenter
+from ..segmentation.segmenter import Segmenter, as_segmenter
 from .results import results_document
 
 _USUAL_DEPTH_MM = 40.0
@@ -27,8 +27,7 @@ def segment_image(
     pixels: np.ndarray, pixel_size_mm: float, model: Segmenter | Path | str | None = None
 ) -> dict[str, np.ndarray]:
     """A boolean mask for each class. Pass a `Segmenter` to load the model only once."""
-    segmenter = model if isinstance(model, Segmenter) else Segmenter(model)
-    return class_masks(segmenter.contour(pixels, pixel_size_mm), pixels.shape[:2], pixel_size_mm)
+    return class_masks(as_segmenter(model).contour(pixels, pixel_size_mm), pixels.shape[:2], pixel_size_mm)
 
 
 def segment_files(
@@ -95,7 +94,7 @@ def _sweep_pixel_size(sweep: Sweep, given_mm: float | None) -> tuple[float, floa
     if sweep.problem:
         extra = " To segment without poses, give --pixel-size." if sweep.shape[0] else ""
         raise InputError(sweep.problem + extra)
-    return pixel_size_mm(sweep.poses[0])
+    return next(pixel_size_mm(pose) for frame in sweep.frames if (pose := frame.any_pose) is not None)
 
 
 def _write_mask_sequence(

@@ -1,0 +1,1 @@
+"""OpenIGTLink as PlusServer speaks it."""
