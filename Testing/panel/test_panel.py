@@ -1,0 +1,242 @@
+"""The panel, by clicking its own widgets."""
+
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pytest
+import slicer
+
+from Testing.support import LIMB, bare_images, free_port, rms_apart, scripted_server, with_dropouts
+from UltrasoundCartilageSegLib import ReplayServer, read_sweep
+from UltrasoundCartilageSegLib.core.transforms import apply
+from UltrasoundCartilageSegLib.io.meshes import read_mesh
+from UltrasoundCartilageSegLib.io.polydata import from_polydata
+
+
+def surface(host):
+    return from_polydata(host.logic.nodes.get("Surface").GetPolyData())
+
+
+def frames_seen(host):
+    return host.logic.status["frames"] if host.logic.status else 0
+
+
+def connect(host, port, button="startStop"):
+    host.choose("source", "server")
+    host.find("address").text = f"127.0.0.1:{port}"
+    host.click(button)
+
+
+def stop_after(host, frames):
+    host.waitFor(lambda: frames_seen(host) >= frames)
+    host.click("startStop")
+    host.finish()
+
+
+def read_file(host, path, config, button="startStop"):
+    host.choose("source", "file")
+    host.find("sweepFile").text, host.find("calibrationFile").text = str(path), str(config)
+    host.click(button)
+    host.finish()
+
+
+def press_pedal(host):
+    qt = host.qt
+    (shortcut,) = (each for each in host.window.findChildren(qt.QShortcut) if each.key.toString() == "F9")
+    assert shortcut.enabled and not shortcut.autoRepeat
+    host.press("F9")
+
+
+@pytest.fixture(scope="module")
+def from_command(elbow, run, tmp_path_factory):
+    out = tmp_path_factory.mktemp("command")
+    run("reconstruct", elbow.sweep, "--config", elbow.config, "--out", out)
+    return read_mesh(out / "surface.stl")[0]
+
+
+def test_the_demo_from_one_click_to_its_report(host, monkeypatch):
+    host.click("startStop")
+    host.waitFor(lambda: host.logic.nodes.get("Surface"))
+    assert host.logic.isScanning and "fps" in host.find("status").text
+    slice_view = host.views[0].picture().astype(int)
+    assert (slice_view[..., 1] > slice_view[..., 2] + 60).sum() > 200  # the contour
+    host.finish()
+    assert 0 < float(host.find("distances").item(0, 0).text()) < 0.2
+    opened = []
+    monkeypatch.setattr(host.qt, "QDesktopServices", type("Desktop", (), {"openUrl": opened.append}))
+    host.click("openReport")
+    host.waitFor(lambda: opened)
+    assert Path(opened[0].toLocalFile()).stat().st_size > 1e6
+    assert not {"torch", "numba", "cv2"} & {name.split(".")[0] for name in host.importedAtStartUp}
+    assert "torch" not in sys.modules
+
+
+def test_scan_compare_export_save_and_load(host, elbow, from_command, answer, tmp_path):
+    with ReplayServer(read_sweep(elbow.sweep, elbow.config), 0, frame_rate=60) as server:
+        host.choose("source", "server")
+        host.find("address").text = f"127.0.0.1:{server.port}"
+        press_pedal(host)
+        host.waitFor(lambda: frames_seen(host) == 160)
+        press_pedal(host)
+        host.finish()
+    assert rms_apart(surface(host), from_command) < 0.05
+    answer(elbow.folder / "mri.stl")
+    host.click("loadReference")
+    host.click("compare")
+    host.finish()
+    nodes, rms = host.logic.nodes, host.logic.results["comparison"]["us_to_reference"]["rms_mm"]
+    assert rms < 0.2
+    moved = from_polydata(nodes.get("Reference").GetPolyData())
+    moved = moved.moved(slicer.util.arrayFromTransformMatrix(nodes.get("Registration")))
+    assert np.median(moved.closest(surface(host).vertices)[0]) < 0.1
+
+    assert slicer.mrmlScene.WriteToMRB(str(tmp_path / "scene.mrb"))
+    slicer.mrmlScene.Clear(0)
+    assert not host.find("export").enabled
+    assert slicer.mrmlScene.ReadFromMRB(str(tmp_path / "scene.mrb"), True)
+    assert host.find("distances").item(0, 0).text() == f"{rms:.2f}"
+    assert rms_apart(surface(host), from_command) < 0.05
+    assert nodes.get("Table").GetTable().GetValue(2, 1).ToDouble() == pytest.approx(rms, abs=1e-4)
+    assert slicer.util.arrayFromModelPointData(nodes.get("Distances"), "distance_mm").max() < 1
+    assert nodes.get("Distances").GetDisplayNode().GetColorNode().GetNumberOfColors() == 64
+    assert (
+        slicer.util.arrayFromSegmentInternalBinaryLabelmap(nodes.get("Segmentation"), "cartilage").sum() > 5e4
+    )
+
+    answer(tmp_path)
+    host.click("export")
+    host.finish()
+    exported = json.loads((tmp_path / "results.json").read_text(encoding="utf-8"))
+    assert exported["comparison"]["us_to_reference"]["rms_mm"] == pytest.approx(rms, abs=0.005)
+    loaded = slicer.modules.models.logic().AddModel(str(tmp_path / "surface.stl"), 1)
+    assert rms_apart(from_polydata(loaded.GetPolyData()), from_command) < 0.05
+
+
+def test_closing_the_scene_in_mid_scan(host, elbow):
+    with ReplayServer(read_sweep(elbow.sweep, elbow.config), 0, loop=True) as server:
+        connect(host, server.port)
+        host.waitFor(lambda: frames_seen(host) > 40)
+        folder, worker = (
+            Path(host.logic.plan.sweeps[0].path),
+            psutil.Process(host.logic.jobs.worker.processId),
+        )
+        slicer.mrmlScene.Clear(0)
+        host.waitFor(lambda: not worker.is_running())
+    assert host.find("status").text == "Ready"
+    assert not slicer.util.getNodes("Ultrasound*surface*")
+    assert len(read_sweep(folder / "recording.igs.mha").poses) > 40
+
+
+def test_a_killed_worker_restarts_from_the_recording(host, elbow, from_command):
+    with ReplayServer(read_sweep(elbow.sweep, elbow.config), 0) as server:
+        connect(host, server.port)
+        host.waitFor(lambda: frames_seen(host) > 40)
+        psutil.Process(host.logic.jobs.worker.processId).kill()
+        host.waitFor(lambda: "restarted from the recording" in host.find("detail").text)
+        stop_after(host, 160)
+    assert host.logic.results["frames"]["used"] > 200
+    assert from_command.closest(surface(host).vertices)[0].mean() < 0.05
+
+
+def test_a_hidden_marker_and_a_pause_are_shown_and_left_out(host, elbow, tmp_path):
+    with ReplayServer(with_dropouts(elbow, tmp_path / "a.mha", range(100, 150)), 0, loop=True) as server:
+        connect(host, server.port)
+        host.waitFor(lambda: "Marker hidden" in host.find("status").text)
+        host.click("pause")
+        host.waitFor(lambda: "Paused" in host.find("status").text)
+        host.click("pause")
+        stop_after(host, frames_seen(host) + 20)
+    assert "scan is paused" in host.logic.results["frames"]["rejected"]
+    assert elbow.true_surface().closest(surface(host).vertices)[0].max() < 1
+
+
+def test_a_lost_server_and_an_unwritable_disk_are_shown(host, elbow, tmp_path):
+    (tmp_path / "file").touch()
+    host.find("recordingsFolder").text = str(tmp_path / "file")
+    connect(host, port := free_port())
+    host.waitFor(lambda: "Nothing answers" in host.find("detail").text)
+    with ReplayServer(read_sweep(elbow.sweep, elbow.config), port, frame_rate=80):
+        host.waitFor(lambda: "Not recording" in host.find("status").text and frames_seen(host) == 160)
+    host.waitFor(lambda: "Connecting" in host.find("status").text)
+    stop_after(host, 160)
+    assert host.logic.results["frames"]["used"] == 160
+
+
+def test_unverified_poses_are_fused_after_one_click(host, elbow, from_command):
+    with scripted_server(bare_images(read_sweep(elbow.sweep, elbow.config))) as port:
+        connect(host, port)
+        stop_after(host, 160)
+    assert host.logic.nodes.get("Surface") is None
+    host.click("trustPoses")
+    host.finish()
+    assert rms_apart(surface(host), from_command) < 0.05
+
+
+def test_add_undo_cut_and_a_bad_file(host, elbow, from_command, tmp_path):
+    half = with_dropouts(elbow, tmp_path / "half.mha", range(80, 160))
+    read_file(host, half.path, elbow.config)
+    first = surface(host).area_mm2
+    read_file(host, elbow.sweep, elbow.config, "addSweep")
+    assert surface(host).area_mm2 > 1.15 * first
+    read_file(host, elbow.sweep, "", "addSweep")
+    assert "no calibration" in host.find("detail").text
+    assert surface(host).area_mm2 > 1.15 * first
+    host.click("undoSweep")
+    host.finish()
+    assert surface(host).area_mm2 == pytest.approx(first)
+    areas = []
+    for action in ("keepInside", "cutInside"):
+        for button in ("showBox", action):
+            host.click(button)
+        host.finish()
+        areas.append(surface(host).area_mm2)
+        host.click("undoCut")
+        host.finish()
+    assert min(areas) > 0.1 * first and sum(areas) == pytest.approx(first, rel=0.1)
+
+
+def test_a_new_scan_keeps_the_old_surface_and_work_can_be_cancelled(host, elbow):
+    read_file(host, elbow.sweep, elbow.config)
+    old = host.logic.nodes.get("Surface")
+    host.click("startStop")
+    host.click("cancel")
+    host.finish()
+    assert not host.logic.plan.sweeps and not host.logic.error
+    assert old.GetScene() is not None and not old.GetDisplayVisibility()
+
+
+def test_landmarks(host, elbow):
+    read_file(host, elbow.sweep, elbow.config)
+    mri = slicer.modules.models.logic().AddModel(str(elbow.folder / "mri.stl"), 1)
+    host.find("referenceNode").setCurrentNode(mri)
+    picked = [1215, 1240, 9015, 9040]
+    for name, points in (("scanLandmarks", elbow.true_surface()), ("modelLandmarks", elbow.mri())):
+        node = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLMarkupsFiducialNode")
+        slicer.util.updateMarkupsControlPointsFromArray(node, points.vertices[picked])
+        host.find(name).setCurrentNode(node)
+    host.click("compare")
+    host.finish()
+    registration = host.logic.results["comparison"]["registration"]
+    assert registration["method"] == "landmarks"
+    placed = apply(np.array(registration["reference_to_us"]), elbow.mri().vertices[picked])
+    assert np.abs(placed - elbow.true_surface().vertices[picked]).max() < 1
+
+
+def test_a_real_limb_live_and_from_its_file(host, data, run, tmp_path):
+    run("reconstruct", data / LIMB[0], "--config", data / LIMB[1], "--tissue", "bone", "--out", tmp_path)
+    expected = read_mesh(tmp_path / "surface.stl")[0]
+    host.choose("tissue", "bone")
+    with ReplayServer(read_sweep(data / LIMB[0], data / LIMB[1]), 0) as server:
+        connect(host, server.port)
+        stop_after(host, 21)
+    assert rms_apart(surface(host), expected) < 0.05
+    read_file(host, data / LIMB[0], data / LIMB[1])
+    assert rms_apart(surface(host), expected) < 0.05
+
+
+def test_the_self_tests(host):
+    host.module.UltrasoundCartilageSegTest().runTest()
+    assert host.logic.results["comparison"]["coverage"] > 0.2

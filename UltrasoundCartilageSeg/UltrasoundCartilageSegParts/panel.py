@@ -1,0 +1,86 @@
+"""The panel: its sections in the order of the work."""
+
+import subprocess
+from collections.abc import Callable
+from typing import Any
+
+import slicer
+from slicer.i18n import tr as _
+
+from UltrasoundCartilageSegLib.core.errors import InputError, explain
+
+from . import dependencies, widgets
+from .compare_section import CompareSection
+from .logic import ScanLogic
+from .scan_section import ScanSection
+from .source_section import SourceSection
+
+
+class Panel(slicer.util.VTKObservationMixin):
+    def __init__(self, logic: ScanLogic, layout: Any) -> None:
+        slicer.util.VTKObservationMixin.__init__(self)
+        self._logic = logic
+        self._install = widgets.button("install", "", self._guarded(self._installPackages))
+        layout.addWidget(self._install)
+        self._source = SourceSection(logic, layout)
+        self._scan = ScanSection(logic, layout, self._source, self._guarded)
+        self._compare = CompareSection(logic, layout, self._guarded)
+        disclaimer = widgets.label("disclaimer", "color: gray")
+        disclaimer.text = _("Research software, not a medical device.")
+        layout.addWidget(disclaimer)
+        layout.addStretch(1)
+        self._checkPackages()
+        logic.onChange = self.refresh
+        self._source.kind.connect("currentIndexChanged(int)", self.refresh)
+        for event in (slicer.mrmlScene.EndCloseEvent, slicer.mrmlScene.EndImportEvent):
+            self.addObserver(slicer.mrmlScene, event, self._onSceneReplaced)
+        self._onSceneReplaced()
+
+    def cleanup(self) -> None:
+        self.removeObservers()
+        self._logic.onChange = lambda: None
+        self._scan.cleanup()
+
+    def setEntered(self, isEntered: bool) -> None:
+        self._scan.isEntered = isEntered
+        if isEntered:
+            self._logic.jobs.warmUp()
+        self.refresh()
+
+    def refresh(self) -> None:
+        self._source.setEnabled(not self._logic.isBusy)
+        self._scan.refresh(not self._missing)
+        self._compare.refresh()
+
+    def _guarded(self, action: Callable[[], None]) -> Callable[[], None]:
+        """Errors go to the status line: a dialog would swallow the pedal's next press."""
+
+        def run() -> None:
+            try:
+                action()
+            except (InputError, OSError) as error:
+                self._logic.error = explain(error)
+            self.refresh()
+
+        return run
+
+    def _onSceneReplaced(self, *_arguments: Any) -> None:
+        self._source.showPlan()
+        self.refresh()
+
+    def _checkPackages(self) -> None:
+        self._missing = dependencies.missing()
+        self._install.text = _("Install {count} Python packages").format(count=len(self._missing))
+        self._install.toolTip = ", ".join(self._missing)
+        self._install.visible = bool(self._missing)
+
+    def _installPackages(self) -> None:
+        self._logic.error = ""
+        try:
+            self._logic.install()
+        except subprocess.CalledProcessError as error:
+            raise InputError(
+                _("The installation failed. Check the internet connection and the error log.")
+            ) from error
+        finally:
+            self._checkPackages()

@@ -1,0 +1,183 @@
+"""Results as ordinary nodes, found again through the parameter node after a scene is loaded."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import slicer
+from slicer.i18n import tr as _
+
+from UltrasoundCartilageSegLib.core.surface import Surface
+from UltrasoundCartilageSegLib.core.transforms import unit
+from UltrasoundCartilageSegLib.core.volume import TISSUE_COLOURS, Volume
+
+COMPARISON_ROLES = ("Distances", "Reference", "Registration", "Table")
+RESULT_ROLES = ("Surface", "BoneSide", "Segmentation", *COMPARISON_ROLES)
+STATISTICS = {
+    "mean_mm": "Mean",
+    "sd_mm": "SD",
+    "rms_mm": "RMS",
+    "min_mm": "Minimum",
+    "q1_mm": "Q1",
+    "median_mm": "Median",
+    "q3_mm": "Q3",
+    "p95_mm": "95th percentile",
+    "max_mm": "Maximum",
+}
+DIRECTIONS = {"us_to_reference": "Scan to model", "reference_to_us": "Model to scan"}
+_RAMPS = {
+    "CoverageColours": [(0.9, 0.35, 0.1), (0.95, 0.85, 0.3), (0.2, 0.65, 0.85)],
+    "DistanceColours": [(0.15, 0.3, 0.75), (0.15, 0.7, 0.7), (0.95, 0.9, 0.25), (0.85, 0.15, 0.1)],
+}
+_WELL_SEEN_VIEWS = 8
+
+
+class ResultNodes:
+    def __init__(self, getParameterNode: Callable[[], Any]) -> None:
+        self._parameters = getParameterNode
+
+    def get(self, role: str) -> Any:
+        """The node for one of `RESULT_ROLES`, or None."""
+        return self._parameters().GetNodeReference(role)
+
+    def remove(self, *roles: str) -> None:
+        for role in roles:
+            if node := self.get(role):
+                slicer.mrmlScene.RemoveNode(node)
+
+    def release(self) -> None:
+        """Leaves a finished scan's nodes in the scene, hidden, for a new scan to get its own."""
+        for role in RESULT_ROLES:
+            if (node := self.get(role)) and node.IsA("vtkMRMLDisplayableNode"):
+                node.SetDisplayVisibility(False)
+            self._parameters().SetNodeReferenceID(role, None)
+
+    def showSurface(self, surface: Surface) -> None:
+        isNew = self.get("Surface") is None
+        node = self._model("Surface", _("Ultrasound surface"), surface)
+        if isNew:
+            self._colour(node, "views", "CoverageColours", _WELL_SEEN_VIEWS, _("Views"))
+            lookAt(surface)
+        node.SetDisplayVisibility(True)
+
+    def steps(self, reply: dict[str, Any]) -> Iterator[None]:
+        """Shows a job's results in small steps, so that no tick of the main thread is long."""
+        self.remove(*COMPARISON_ROLES, "BoneSide", "Segmentation")
+        yield
+        self.showSurface(reply["surface"])
+        lookAt(reply["surface"])
+        yield
+        if reply["bone_side"]:
+            self._model("BoneSide", _("Bone side"), reply["bone_side"]).SetDisplayVisibility(False)
+            yield
+        self._showSolid(reply["solid"], reply["results"]["settings"]["tissue"])
+        yield
+        if comparison := reply["results"]["comparison"]:
+            self.get("Surface").SetDisplayVisibility(False)
+            node = self._model("Distances", _("Distance to reference"), reply["compared"])
+            top = max(0.5, float(np.ceil(2 * comparison["us_to_reference"]["p95_mm"]) / 2))
+            self._colour(node, "distance_mm", "DistanceColours", top, _("Distance (mm)"))
+            yield
+            self._showReference(reply["reference"], reply["reference_to_us"])
+            yield
+            self._showTable(comparison)
+
+    def node(self, role: str, className: str, name: str) -> Any:
+        """The node for a role, made if there is none."""
+        if (node := self.get(role)) is None:
+            node = slicer.mrmlScene.AddNewNodeByClass(className, slicer.mrmlScene.GenerateUniqueName(name))
+            self._parameters().SetNodeReferenceID(role, node.GetID())
+        return node
+
+    def _model(self, role: str, name: str, surface: Surface) -> Any:
+        from UltrasoundCartilageSegLib.io.polydata import to_polydata
+
+        node = self.node(role, "vtkMRMLModelNode", name)
+        node.SetAndObservePolyData(to_polydata(surface))
+        if node.GetDisplayNode() is None:
+            node.CreateDefaultDisplayNodes()
+            node.GetDisplayNode().SetBackfaceCulling(False)
+            node.GetDisplayNode().SetColor(0.9, 0.87, 0.78)
+            node.GetDisplayNode().SetAmbient(0.2)
+        return node
+
+    def _colour(self, node: Any, scalar: str, ramp: str, top: float, title: str) -> None:
+        display = node.GetDisplayNode()
+        with slicer.util.NodeModify(display):
+            display.SetActiveScalar(scalar, 0)  # point data
+            display.SetAndObserveColorNodeID(self._ramp(ramp).GetID())
+            display.SetScalarRangeFlag(slicer.vtkMRMLDisplayNode.UseManualScalarRange)
+            display.SetScalarRange(0, top)
+            display.SetScalarVisibility(True)
+        legend = slicer.modules.colors.logic().AddDefaultColorLegendDisplayNode(node)
+        legend.SetTitleText(title)
+        legend.SetLabelFormat("%.2f" if top < 5 else "%.0f")
+
+    def _ramp(self, role: str) -> Any:
+        if (node := self.get(role)) is None:
+            node = self.node(role, "vtkMRMLColorTableNode", role)
+            stops, shares = np.array(_RAMPS[role]), np.linspace(0, 1, 64)
+            colours = [np.interp(shares, np.linspace(0, 1, len(stops)), channel) for channel in stops.T]
+            with slicer.util.NodeModify(node):
+                node.SetTypeToUser()
+                node.SetHideFromEditors(False)  # so that it is saved with the scene
+                node.SetNumberOfColors(len(shares))
+                for index, colour in enumerate(np.transpose(colours).tolist()):
+                    node.SetColor(index, str(index), *colour, 1.0)
+        return node
+
+    def _showSolid(self, solid: Volume, tissue: str) -> None:
+        from vtkmodules.util.numpy_support import numpy_to_vtk
+
+        image = slicer.vtkOrientedImageData()
+        image.SetDimensions(solid.voxels.shape[::-1])
+        image.SetImageToWorldMatrix(slicer.util.vtkMatrixFromArray(solid.ijk_to_ras))
+        image.GetPointData().SetScalars(numpy_to_vtk(solid.voxels.ravel(), deep=True))
+        segment = slicer.vtkSegment()
+        segment.SetName(tissue)
+        segment.SetColor(*TISSUE_COLOURS[tissue])
+        segment.AddRepresentation("Binary labelmap", image)
+        node = self.node("Segmentation", "vtkMRMLSegmentationNode", _("Ultrasound segmentation"))
+        node.CreateDefaultDisplayNodes()
+        geometry = slicer.vtkSegmentationConverter.SerializeImageGeometry(image)
+        node.GetSegmentation().SetConversionParameter("Reference image geometry", geometry)
+        node.GetSegmentation().AddSegment(segment, tissue)
+
+    def _showReference(self, reference: Surface, referenceToScan: np.ndarray) -> None:
+        """A copy goes under the transform, so the user's own model stays where it is."""
+        transform = self.node("Registration", "vtkMRMLLinearTransformNode", _("Reference to ultrasound"))
+        slicer.util.updateTransformMatrixFromArray(transform, referenceToScan)
+        node = self._model("Reference", _("Registered reference"), reference)
+        node.SetAndObserveTransformNodeID(transform.GetID())
+        node.GetDisplayNode().SetOpacity(0.15)
+
+    def _showTable(self, comparison: dict[str, Any]) -> None:
+        from vtkmodules.vtkCommonCore import vtkDoubleArray, vtkStringArray
+
+        node = self.node("Table", "vtkMRMLTableNode", _("Distances"))
+        columns: list[tuple[Any, str, list[Any]]] = [
+            (vtkStringArray(), "Statistic", list(STATISTICS.values()))
+        ] + [
+            (vtkDoubleArray(), f"{title} (mm)", [comparison[key][name] for name in STATISTICS])
+            for key, title in DIRECTIONS.items()
+            if comparison[key]
+        ]
+        for array, title, values in columns:
+            array.SetName(title)
+            for value in values:
+                array.InsertNextValue(value)
+            node.GetTable().AddColumn(array)
+        node.Modified()
+
+
+def lookAt(surface: Surface) -> None:
+    """Turns the 3D views to the surface, a little off the beam so that the probe's plane shows too."""
+    centre, facing = surface.vertices.mean(0), unit(surface.area_vectors.sum(0))
+    longest = np.linalg.eigh(np.cov(surface.vertices.T))[1][:, -1]
+    up = unit(np.cross(facing, longest))
+    distance = max(110.0, 2.4 * float(np.linalg.norm(np.ptp(surface.vertices, axis=0))))
+    for camera in slicer.util.getNodesByClass("vtkMRMLCameraNode"):
+        camera.SetFocalPoint(centre.tolist())
+        camera.SetPosition((centre + distance * unit(facing - 0.6 * up)).tolist())
+        camera.SetViewUp(unit(up + 0.6 * facing).tolist())
+        camera.ResetClippingRange()

@@ -1,0 +1,140 @@
+"""Start and stop, the status line, and editing the scan."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import qt
+import slicer
+from slicer.i18n import tr as _
+
+from . import widgets
+from .logic import ScanLogic
+from .source_section import SourceSection
+
+START_KEY, ADD_KEY = "F9", "Shift+F9"
+_STATUS_STYLE = "font-size: 22pt; font-weight: bold; padding: 8px; color: white; background: {}"
+_IDLE, _GOOD, _WARNING, _BAD = "#4b5563", "#15803d", "#b45309", "#b91c1c"
+Guard = Callable[[Callable[[], None]], Callable[[], None]]
+
+
+class ScanSection:
+    def __init__(self, logic: ScanLogic, layout: Any, source: SourceSection, guarded: Guard) -> None:
+        self._logic, self._source = logic, source
+        form = widgets.section(layout, _("Scan"))
+        self._start = widgets.button("startStop", "", guarded(self._toggle))
+        self._start.styleSheet = "font-size: 20pt; font-weight: bold; padding: 12px"
+        self._status = widgets.label("status")
+        self._status.setAlignment(qt.Qt.AlignCenter)
+        self._status.setMinimumHeight(96)  # two lines, so that a warning does not move the buttons
+        self._colour = ""
+        self._detail = widgets.label("detail")
+        self._progress = widgets.named(qt.QProgressBar(), "progress")
+        self._cancel = widgets.button("cancel", _("Cancel"), guarded(logic.cancel))
+        self._progressRow = widgets.row(self._progress, self._cancel)
+        self._trust = widgets.checkBox(
+            "trustPoses", _("Trust this source's poses: no marker is hidden"), False
+        )
+        self._trust.connect("clicked()", guarded(lambda: logic.setTrustPoses(self._trust.checked)))
+        self._pause = widgets.button("pause", "", guarded(lambda: logic.setPaused(not logic.isPaused)))
+        self._add = widgets.button(
+            "addSweep", _("Add a sweep"), guarded(lambda: source.start(add=True)), ADD_KEY
+        )
+        self._undo = widgets.button("undoSweep", _("Undo last sweep"), guarded(logic.undoSweep))
+        for widget in (self._start, self._status, self._detail, self._progressRow, self._trust):
+            form.addRow(widget)
+        tip = _("Builds the present scan's surface again, with the chosen tissue and network.")
+        self._rebuild = widgets.button("rebuild", _("Rebuild"), guarded(source.rebuild), tip)
+        form.addRow(widgets.row(self._pause, self._add, self._undo, self._rebuild))
+        self._addCutting(widgets.section(form, _("Keep or cut away a piece"), collapsed=True), guarded)
+        self._shortcuts = [self._shortcut(START_KEY, self._start), self._shortcut(ADD_KEY, self._add)]
+        self.isEntered = False
+
+    def _addCutting(self, form: Any, guarded: Guard) -> None:
+        logic = self._logic
+        self._cutting = widgets.row(
+            widgets.button("showBox", _("Show box"), guarded(self._showBox)),
+            widgets.button("keepInside", _("Keep inside"), guarded(lambda: self._cut(True))),
+            widgets.button("cutInside", _("Cut inside"), guarded(lambda: self._cut(False))),
+        )
+        self._undoCut = widgets.button("undoCut", _("Undo last cut"), guarded(logic.undoCut))
+        form.addRow(self._cutting)
+        form.addRow(self._undoCut)
+
+    def _shortcut(self, key: str, button: Any) -> Any:
+        # On the main window, so that a pedal still stops the scan from another module.
+        shortcut = qt.QShortcut(slicer.util.mainWindow() or button)
+        shortcut.setKey(qt.QKeySequence(key))
+        shortcut.autoRepeat = False  # a foot rests on its pedal
+        shortcut.connect("activated()", lambda: button.click())
+        return shortcut
+
+    def cleanup(self) -> None:
+        for shortcut in self._shortcuts:
+            shortcut.enabled = False
+            shortcut.deleteLater()
+        self._shortcuts = []
+
+    def _toggle(self) -> None:
+        if self._logic.isScanning:
+            self._logic.stop()
+        else:
+            self._source.start(add=False)
+
+    def _showBox(self) -> None:
+        nodes = self._logic.nodes
+        points = slicer.util.arrayFromModelPoints(nodes.get("Surface")).astype(float)
+        box = nodes.node("Box", "vtkMRMLMarkupsROINode", _("Piece of surface"))
+        box.SetCenter(*points.mean(0).tolist())
+        box.SetSize(*(np.ptp(points, axis=0) / 2 + 2).tolist())
+        box.CreateDefaultDisplayNodes()
+        box.SetDisplayVisibility(True)
+
+    def _cut(self, keepInside: bool) -> None:
+        self._logic.cut(self._logic.nodes.get("Box"), keepInside)
+        self._logic.nodes.remove("Box")
+
+    def refresh(self, isReady: bool) -> None:
+        logic, plan = self._logic, self._logic.plan
+        idle = isReady and not logic.isBusy
+        verb = _("Stop") if logic.isScanning else _("Start new scan") if plan.sweeps else _("Start")
+        self._start.text = f"{verb}  ({START_KEY})"
+        self._start.enabled = idle or logic.isScanning
+        self._pause.text = _("Resume") if logic.isPaused else _("Pause")
+        self._pause.enabled = logic.isScanning
+        self._add.enabled = idle and bool(plan.sweeps) and self._source.kind.currentData != "demo"
+        self._undo.enabled = self._rebuild.enabled = idle and bool(plan.sweeps)
+        self._cutting.enabled = idle and logic.nodes.get("Surface") is not None
+        self._undoCut.enabled = idle and bool(plan.cuts)
+        self._trust.checked = plan.trust_poses
+        self._trust.enabled = idle or logic.isScanning
+        doubted = bool(logic.status and logic.status["needs_trust"]) or "trust" in logic.error
+        self._trust.visible = plan.trust_poses or doubted or "validity is unknown" in logic.summary
+        for shortcut in self._shortcuts:
+            shortcut.enabled = self.isEntered or logic.isScanning
+        self._showStatus(len(plan.sweeps))
+
+    def _showStatus(self, sweeps: int) -> None:
+        logic, status = self._logic, self._logic.status
+        stage, done, total = logic.progress
+        if status:
+            rate = _("{state} · {rate:.0f} fps").format(state=status["connection"], rate=status["frame_rate"])
+            text = "\n".join([rate, *status["warnings"][:2]])
+            colour = _GOOD if status["connection"] == "Connected" and not status["warnings"] else _WARNING
+        elif logic.isBusy:
+            text, colour = f"{stage}…", _IDLE
+        elif logic.error:
+            text, colour = _("Not done") if logic.summary else _("No result"), _BAD
+        else:
+            text, colour = _("Done") if logic.summary else _("Ready"), _IDLE
+        self._status.text = text
+        if colour != self._colour:  # restyling is slow
+            self._colour, self._status.styleSheet = colour, _STATUS_STYLE.format(colour)
+        outcome = "" if logic.isBusy else logic.summary
+        lines = [logic.error, logic.notice, status["detail"] if status else outcome]
+        if sweeps > 1:
+            lines.append(_("{count} sweeps").format(count=sweeps))
+        self._detail.text = "\n".join(filter(None, lines))
+        self._progressRow.visible = logic.isBusy and not status
+        self._progress.setRange(0, total)
+        self._progress.value = done

@@ -1,0 +1,1 @@
+"""The child process that does the Slicer panel's work, because Python threads stall in Slicer."""
