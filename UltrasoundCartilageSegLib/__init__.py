@@ -8,15 +8,20 @@ __version__ = "0.1.0"
 if TYPE_CHECKING:
     from .core.errors import InputError as InputError
     from .core.surface import Surface as Surface
+    from .datasets.dataset import read_dataset as read_dataset
     from .igtl.replay import ReplayServer as ReplayServer
     from .io.sweep import read_sweep as read_sweep
+    from .networks.registry import build_network as build_network
     from .segmentation.segmenter import Segmenter as Segmenter
     from .workflows.compare import compare as compare
+    from .workflows.evaluate import evaluate as evaluate
     from .workflows.live import live as live
     from .workflows.reconstruct import reconstruct as reconstruct
     from .workflows.reference import Reference as Reference
     from .workflows.segment import segment_image as segment_image
     from .workflows.simulate import simulate_elbow as simulate_elbow
+    from .workflows.study import study as study
+    from .workflows.train import train as train
     from .workflows.volume import grey_volume as grey_volume
 
 # Each name is imported on first use, so that nobody pays for torch who does not need it.
@@ -32,6 +37,11 @@ _HOMES = {
     "Reference": "workflows.reference",
     "segment_image": "workflows.segment",
     "simulate_elbow": "workflows.simulate",
+    "train": "workflows.train",
+    "evaluate": "workflows.evaluate",
+    "study": "workflows.study",
+    "read_dataset": "datasets.dataset",
+    "build_network": "networks.registry",
     "grey_volume": "workflows.volume",
 }
 __all__ = list(_HOMES)

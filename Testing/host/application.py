@@ -103,10 +103,18 @@ class Host:
             temporaryPath=str(self.folder),
             defaultScenePath=str(self.folder / "Documents"),
         )
+        slicer.util.selectModule = self._selectModule
         slicer.qMRMLNodeComboBox = widgets.qMRMLNodeComboBox
         _module("ctk", ctkCollapsibleButton=widgets.ctkCollapsibleButton)
         _module("slicer.i18n", tr=lambda text: text)
         sys.modules["slicer.ScriptedLoadableModule"] = scripted_module
+
+    def _selectModule(self, name):
+        """Of Segment Editor there is only its node, which it makes when it is first opened."""
+        assert name == "SegmentEditor"
+        node = slicer.vtkMRMLSegmentEditorNode()
+        node.SetSingletonTag(name)
+        slicer.mrmlScene.AddNode(node)
 
     def _load(self, folder):
         sys.path.insert(0, str(folder))

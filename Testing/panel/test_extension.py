@@ -3,6 +3,7 @@
 import ast
 import json
 import re
+import shutil
 import subprocess
 import sys
 import tomllib
@@ -10,6 +11,7 @@ from importlib import metadata
 from pathlib import Path
 
 from Testing.support import ROOT
+from Testing.test_docs import blocks
 
 MODULE = ROOT / "UltrasoundCartilageSeg"
 # Checked against Slicer 5.12's source. All else that the module names must be in slicer-core 5.12.
@@ -105,3 +107,10 @@ def test_one_button_installs_what_is_missing_and_pins_slicers_own(host, monkeypa
     assert calls[0][0] == ["numba>=999"]
     assert f"numpy=={metadata.version('numpy')}" in calls[0][1]
     assert host.find("startStop").enabled and not host.find("install").visible
+
+
+def test_the_manuals_console_example(host, elbow, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(elbow.folder, tmp_path / "elbow")
+    exec(blocks("docs/scripting.md", "py")[0], {})
+    assert (tmp_path / "exported/registered.stl").exists()

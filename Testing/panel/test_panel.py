@@ -1,6 +1,7 @@
 """The panel, by clicking its own widgets."""
 
 import json
+import re
 import sys
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import numpy as np
 import psutil
 import pytest
 import slicer
+from PIL import Image
 
 from Testing.support import LIMB, bare_images, free_port, rms_apart, scripted_server, with_dropouts
 from UltrasoundCartilageSegLib import ReplayServer, read_sweep
@@ -240,3 +242,32 @@ def test_a_real_limb_live_and_from_its_file(host, data, run, tmp_path):
 def test_the_self_tests(host):
     host.module.UltrasoundCartilageSegTest().runTest()
     assert host.logic.results["comparison"]["coverage"] > 0.2
+
+
+def test_correct_frames_fine_tune_and_use_the_new_model(host, elbow, tmp_path):
+    read_file(host, elbow.sweep, elbow.config)
+    host.find("datasetFolder").text = str(tmp_path)
+    host.click("proposeFrames")
+    host.finish()
+    host.click("editFrame")
+    editor = slicer.mrmlScene.GetSingletonNode("SegmentEditor", "vtkMRMLSegmentEditorNode")
+    nodes = editor.GetSegmentationNode(), "cartilage", editor.GetSourceVolumeNode()
+    drawn = slicer.util.arrayFromSegmentBinaryLabelmap(*nodes)
+    np.testing.assert_array_equal(drawn[0], host.logic.retraining.proposals[0]["mask"])
+    drawn[0, 100:104, 30:90] = 1
+    slicer.util.updateSegmentBinaryLabelmapFromArray(drawn, *nodes)
+    host.click("acceptFrame")
+    np.testing.assert_array_equal(Image.open(next((tmp_path / "masks").glob("*.png"))), drawn[0])
+    host.click("skipFrame")
+    for _ in range(18):
+        host.click("acceptFrame")
+    assert not host.find("acceptFrame").isEnabled()
+    host.find("minutes").value = 0.1
+    host.click("train")
+    assert host.find("startStop").isEnabled()
+    host.waitFor(lambda: not host.logic.retraining.isTraining)
+    assert re.search(r"cartilage 0\.\d+ → 0\.\d+", host.find("trainingOutcome").text)
+    host.click("useModel")
+    host.click("rebuild")
+    host.finish()
+    assert host.logic.results["settings"]["model"]["file"] == host.logic.retraining.model.name

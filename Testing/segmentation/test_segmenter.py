@@ -9,7 +9,7 @@ from UltrasoundCartilageSegLib.evaluation.overlap import dice
 from UltrasoundCartilageSegLib.io.images import read_image
 from UltrasoundCartilageSegLib.segmentation.interfaces import trace_band
 from UltrasoundCartilageSegLib.segmentation.model_file import BUNDLED_MODEL, load_model, standardise
-from UltrasoundCartilageSegLib.training.bundled_recipe import train_bundled
+from UltrasoundCartilageSegLib.training.bundled_recipe import Stage, train_bundled
 
 
 def test_real_knees(data, segmenter):
@@ -44,7 +44,7 @@ def test_edges_are_sub_pixel_and_a_step_survives():
     top = np.where(np.arange(40) < 20, 10.3, 22.8)
     rows = np.arange(50)[:, None]
     logits = (3 * np.minimum(rows - top, top + 7.4 - rows)).astype(np.float32)
-    upper, lower, _ = trace_band(logits, 0.12, 0.24)
+    upper, lower, _ = trace_band(logits, 0.12, 0.24, 0.9, True)
     np.testing.assert_allclose([upper, lower], [top, top + 7.4], atol=0.1)
 
 
@@ -74,8 +74,7 @@ def test_a_pickle_is_refused_and_the_bundled_model_is_small(tmp_path):
 
 def test_the_recipe_repeats_exactly(tmp_path, monkeypatch):
     monkeypatch.setattr("UltrasoundCartilageSegLib.training.bundled_recipe._BATCHES_PER_ROUND", 1)
-    monkeypatch.setattr(torch, "set_num_threads", lambda count: None)
     for name in "ab":
-        train_bundled(tmp_path / name, steps=2)
+        train_bundled(tmp_path / name, (Stage(1, 3e-3, False), Stage(1, 1e-3, True)))
     assert (tmp_path / "a").read_bytes() == (tmp_path / "b").read_bytes()
     assert Segmenter(tmp_path / "a").card.training["steps"] == 2

@@ -26,8 +26,7 @@ class LiveView:
         with slicer.util.NodeModify(self._node):
             self._node.SetIJKToRASMatrix(slicer.util.vtkMatrixFromArray(self._pose))
             slicer.util.updateVolumeFromArray(self._node, pixels[None])
-        if (sliceNode := _red("vtkMRMLSliceNode")) is not None:
-            self._aim(sliceNode, pixels.shape[:2], pose is not None)
+        self._fitted = showFlat(self._node, pixels.shape[:2], self._pose, pose is not None, self._fitted)
 
     def hidePlane(self) -> None:
         if self._node is not None and (sliceNode := _red("vtkMRMLSliceNode")) is not None:
@@ -43,23 +42,34 @@ class LiveView:
         for each in (node, display):
             each.SetSaveWithScene(False)  # a whole screen can show the patient's name
         self._fitted = ()
-        if (composite := _red("vtkMRMLSliceCompositeNode")) is not None:
-            composite.SetBackgroundVolumeID(node.GetID())
 
-    def _aim(self, sliceNode: Any, shape: tuple[int, ...], isPlaced: bool) -> None:
-        across, _, normal = with_unit_axes(self._pose)[:3, :3].T
-        sliceToRas = np.eye(4)
-        sliceToRas[:3, :3] = np.column_stack([across, np.cross(across, normal), -normal])
-        sliceToRas[:, 3] = self._pose @ ((shape[1] - 1) / 2, (shape[0] - 1) / 2, 0, 1)
-        sizeMm = np.linalg.norm(self._pose[:3, :2], axis=0) * shape[::-1]
-        window = np.maximum(sliceNode.GetDimensions()[:2], 1)
-        with slicer.util.NodeModify(sliceNode):
-            sliceNode.GetSliceToRAS().DeepCopy(slicer.util.vtkMatrixFromArray(sliceToRas))
-            if (wanted := (*sizeMm.round(), *window)) != self._fitted:  # otherwise the user's zoom stands
-                self._fitted = wanted
-                sliceNode.SetFieldOfView(*(window * (sizeMm / window).max()), 1)
-            sliceNode.SetSliceVisible(isPlaced)
-            sliceNode.UpdateMatrices()
+
+def showFlat(
+    volumeNode: Any,
+    shape: tuple[int, ...],
+    pose: np.ndarray,
+    in3D: bool = False,
+    fitted: tuple[Any, ...] = (),
+) -> tuple[Any, ...]:
+    """Lays the red view on a frame. Given back what it returned, it leaves the user's zoom alone."""
+    sliceNode, composite = _red("vtkMRMLSliceNode"), _red("vtkMRMLSliceCompositeNode")
+    if sliceNode is None or composite is None:
+        return ()
+    across, _, normal = with_unit_axes(pose)[:3, :3].T
+    sliceToRas = np.eye(4)
+    sliceToRas[:3, :3] = np.column_stack([across, np.cross(across, normal), -normal])
+    sliceToRas[:, 3] = pose @ ((shape[1] - 1) / 2, (shape[0] - 1) / 2, 0, 1)
+    sizeMm = np.linalg.norm(pose[:3, :2], axis=0) * shape[::-1]
+    window = np.maximum(sliceNode.GetDimensions()[:2], 1)
+    if composite.GetBackgroundVolumeID() != volumeNode.GetID():
+        composite.SetBackgroundVolumeID(volumeNode.GetID())
+    with slicer.util.NodeModify(sliceNode):
+        sliceNode.GetSliceToRAS().DeepCopy(slicer.util.vtkMatrixFromArray(sliceToRas))
+        if (wanted := (*sizeMm.round(), *window)) != fitted:
+            sliceNode.SetFieldOfView(*(window * (sizeMm / window).max()), 1)
+        sliceNode.SetSliceVisible(in3D)
+        sliceNode.UpdateMatrices()
+    return wanted
 
 
 def _red(className: str) -> Any:

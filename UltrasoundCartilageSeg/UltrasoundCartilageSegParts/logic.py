@@ -18,6 +18,7 @@ from .geometry import surfaceOf, worldToBox
 from .jobs import Jobs, Reply
 from .live_view import LiveView
 from .result_nodes import RESULT_ROLES, ResultNodes
+from .retraining import Retraining
 from .scene_source import SceneSource
 
 _MOST_RESTARTS = 2
@@ -36,6 +37,7 @@ class ScanLogic(slicer.util.VTKObservationMixin):
         self.nodes = ResultNodes(getParameterNode)
         self.jobs = Jobs(self._onState, self._onTick, self._onWorkerDied)
         self.onChange: Callable[[], None] = lambda: None
+        self.retraining = Retraining(self.nodes, lambda: self.onChange())
         self.recordingsFolder = Path(slicer.app.defaultScenePath, "UltrasoundCartilageSeg")
         self.status: dict[str, Any] | None = None  # while scanning
         self.progress = ("", 0, 0)
@@ -51,6 +53,7 @@ class ScanLogic(slicer.util.VTKObservationMixin):
     def cleanup(self) -> None:
         self.removeObservers()
         self.jobs.close(waitMs=3000)
+        self.retraining.jobs.close(waitMs=3000)
 
     install = staticmethod(dependencies.install)
 
@@ -179,6 +182,11 @@ class ScanLogic(slicer.util.VTKObservationMixin):
             reference = {"model": surfaceOf(node, inWorld=False), **options}
         self._run("export", folder=_absolute(folder), overwrite=overwrite, reference=reference)
 
+    def proposeFrames(self, count: int = 20) -> None:
+        """Shows the frames most worth correcting, one at a time. See `retraining` for what follows."""
+        self._requireScan()
+        self._run("propose", count=count)
+
     def wait(self, timeoutSeconds: float = 600) -> dict[str, Any]:
         """Keep Slicer responsive until the work is done. Returns `results`, or raises its error."""
         self.jobs.wait(timeoutSeconds)
@@ -274,6 +282,8 @@ class ScanLogic(slicer.util.VTKObservationMixin):
         self.error = self.error or reply.get("error", "")
         if "report" in reply:
             self.report = Path(reply["report"])
+        elif "proposals" in reply:
+            self.retraining.offer(reply["proposals"], self.plan.tissue)
         elif "results" in reply:
             self.report = None
             yield from self.nodes.steps(reply)
@@ -323,6 +333,7 @@ class ScanLogic(slicer.util.VTKObservationMixin):
 
     def _onSceneClosing(self, *_arguments: Any) -> None:
         self.jobs.close()
+        self.retraining.proposals = []
         self._endScanning()
         self._sceneSource, self.report, self.error, self.notice = None, None, "", ""
 

@@ -12,6 +12,7 @@ from UltrasoundCartilageSegLib.core.errors import InputError, explain
 from . import dependencies, widgets
 from .compare_section import CompareSection
 from .logic import ScanLogic
+from .retrain_section import RetrainSection
 from .scan_section import ScanSection
 from .source_section import SourceSection
 
@@ -25,6 +26,7 @@ class Panel(slicer.util.VTKObservationMixin):
         self._source = SourceSection(logic, layout)
         self._scan = ScanSection(logic, layout, self._source, self._guarded)
         self._compare = CompareSection(logic, layout, self._guarded)
+        self._retrain = RetrainSection(logic, layout, self._source, self._guarded)
         disclaimer = widgets.label("disclaimer", "color: gray")
         disclaimer.text = _("Research software, not a medical device.")
         layout.addWidget(disclaimer)
@@ -51,15 +53,18 @@ class Panel(slicer.util.VTKObservationMixin):
         self._source.setEnabled(not self._logic.isBusy)
         self._scan.refresh(not self._missing)
         self._compare.refresh()
+        self._retrain.refresh()
 
-    def _guarded(self, action: Callable[[], None]) -> Callable[[], None]:
-        """Errors go to the status line: a dialog would swallow the pedal's next press."""
+    def _guarded(self, action: Callable[[], None], owner: Any = None) -> Callable[[], None]:
+        """Errors go to the status line, or `owner`'s: a dialog would swallow the pedal's next press."""
 
         def run() -> None:
             try:
+                if owner:
+                    owner.error = ""
                 action()
             except (InputError, OSError) as error:
-                self._logic.error = explain(error)
+                (owner or self._logic).error = explain(error)
             self.refresh()
 
         return run

@@ -70,7 +70,8 @@ class ResultNodes:
         if reply["bone_side"]:
             self._model("BoneSide", _("Bone side"), reply["bone_side"]).SetDisplayVisibility(False)
             yield
-        self._showSolid(reply["solid"], reply["results"]["settings"]["tissue"])
+        segmentation = self.node("Segmentation", "vtkMRMLSegmentationNode", _("Ultrasound segmentation"))
+        fillSegmentation(segmentation, reply["solid"], reply["results"]["settings"]["tissue"])
         yield
         if comparison := reply["results"]["comparison"]:
             self.get("Surface").SetDisplayVisibility(False)
@@ -126,23 +127,6 @@ class ResultNodes:
                     node.SetColor(index, str(index), *colour, 1.0)
         return node
 
-    def _showSolid(self, solid: Volume, tissue: str) -> None:
-        from vtkmodules.util.numpy_support import numpy_to_vtk
-
-        image = slicer.vtkOrientedImageData()
-        image.SetDimensions(solid.voxels.shape[::-1])
-        image.SetImageToWorldMatrix(slicer.util.vtkMatrixFromArray(solid.ijk_to_ras))
-        image.GetPointData().SetScalars(numpy_to_vtk(solid.voxels.ravel(), deep=True))
-        segment = slicer.vtkSegment()
-        segment.SetName(tissue)
-        segment.SetColor(*TISSUE_COLOURS[tissue])
-        segment.AddRepresentation("Binary labelmap", image)
-        node = self.node("Segmentation", "vtkMRMLSegmentationNode", _("Ultrasound segmentation"))
-        node.CreateDefaultDisplayNodes()
-        geometry = slicer.vtkSegmentationConverter.SerializeImageGeometry(image)
-        node.GetSegmentation().SetConversionParameter("Reference image geometry", geometry)
-        node.GetSegmentation().AddSegment(segment, tissue)
-
     def _showReference(self, reference: Surface, referenceToScan: np.ndarray) -> None:
         """A copy goes under the transform, so the user's own model stays where it is."""
         transform = self.node("Registration", "vtkMRMLLinearTransformNode", _("Reference to ultrasound"))
@@ -168,6 +152,23 @@ class ResultNodes:
                 array.InsertNextValue(value)
             node.GetTable().AddColumn(array)
         node.Modified()
+
+
+def fillSegmentation(node: Any, solid: Volume, tissue: str) -> None:
+    from vtkmodules.util.numpy_support import numpy_to_vtk
+
+    image = slicer.vtkOrientedImageData()
+    image.SetDimensions(solid.voxels.shape[::-1])
+    image.SetImageToWorldMatrix(slicer.util.vtkMatrixFromArray(solid.ijk_to_ras))
+    image.GetPointData().SetScalars(numpy_to_vtk(solid.voxels.ravel(), deep=True))
+    segment = slicer.vtkSegment()
+    segment.SetName(tissue)
+    segment.SetColor(*TISSUE_COLOURS[tissue])
+    segment.AddRepresentation("Binary labelmap", image)
+    node.CreateDefaultDisplayNodes()
+    geometry = slicer.vtkSegmentationConverter.SerializeImageGeometry(image)
+    node.GetSegmentation().SetConversionParameter("Reference image geometry", geometry)
+    node.GetSegmentation().AddSegment(segment, tissue)
 
 
 def lookAt(surface: Surface) -> None:

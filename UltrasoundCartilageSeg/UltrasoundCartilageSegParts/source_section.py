@@ -86,8 +86,19 @@ class SourceSection:
         self._device.currentIndex = self._device.findData(plan.device)
         self._model.edit.text = plan.model or ""
 
+    @property
+    def model(self) -> str | None:
+        return self._model.path
+
+    @property
+    def device(self) -> str:
+        return str(self._device.currentData)
+
+    def setModel(self, path: Path | None) -> None:
+        self._model.edit.text = str(path or "")
+
     def _configure(self) -> None:
-        self._logic.configure(self._tissue.currentData, self._model.path, self._device.currentData)
+        self._logic.configure(self._tissue.currentData, self.model, self.device)
 
     def rebuild(self) -> None:
         self._configure()

@@ -7,7 +7,20 @@ import sys
 import typer
 
 from ..core.errors import InputError, explain
-from . import compare, demo, info, live, reconstruct, replay, segment, simulate, volume
+from . import (
+    compare,
+    demo,
+    evaluate,
+    info,
+    live,
+    reconstruct,
+    replay,
+    segment,
+    simulate,
+    study,
+    train,
+    volume,
+)
 
 app = typer.Typer(
     help="Cartilage and bone surfaces from tracked ultrasound. Research software, not a medical device.",
@@ -26,6 +39,9 @@ for command in (
     volume.volume,
     live.live,
     replay.replay,
+    train.train,
+    evaluate.evaluate,
+    study.study,
 ):
     app.command()(command)
 app.add_typer(simulate.app, name="simulate")

@@ -1,13 +1,15 @@
 """Options and terminal behaviour that commands share."""
 
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Literal
 
-from typer import Option
+from typer import Argument, Option
 
+from ..core.errors import InputError
 from ..core.progress import Progress, silent
 
 Out = Annotated[Path, Option(metavar="DIR", help="Folder for the results.")]
@@ -40,6 +42,28 @@ ReferenceSegment = Annotated[
     str | None, Option(metavar="NAME", help="The segment to use from a .seg.nrrd reference.")
 ]
 MirrorReference = Annotated[bool, Option("--mirror-reference", help="The reference is of the other limb.")]
+Dataset = Annotated[Path, Argument(help="A folder of images/ and masks/, or of one such folder a subject.")]
+PixelSize = Annotated[float | None, Option(metavar="MM", min=0.001, help="The side of a pixel.")]
+Classes = Annotated[str, Option(metavar="A,B", help="Names for the masks' values, in rising order.")]
+Preset = Annotated[str, Option(metavar="NAME", help="default, or elbow-study for the study's protocol.")]
+Minutes = Annotated[float | None, Option(help="The time to train for; 10 if --epochs is not given either.")]
+Epochs = Annotated[float | None, Option(help="Passes over the data. Unlike minutes, they repeat exactly.")]
+Size = Annotated[str | None, Option(metavar="N|ROWSxCOLUMNS", help="The size that frames are resized to.")]
+Batch = Annotated[int | None, Option(help="Frames a step, over all processes.")]
+Encoder = Annotated[str | None, Option(metavar="NAME", help="Any of segmentation-models-pytorch's.")]
+Pretrained = Annotated[bool, Option("--pretrained", help="Download the encoder's ImageNet weights.")]
+
+
+def names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",") if name.strip()]
+
+
+def size(text: str | None) -> tuple[int, int] | None:
+    if text is None:
+        return None
+    if not (match := re.fullmatch(r"([0-9]+)(?:x([0-9]+))?", text.lower())):
+        raise InputError(f"'{text}' is not a size. Write it as 256 or 256x128.")
+    return int(match[1]), int(match[2] or match[1])
 
 
 @contextmanager

@@ -1,7 +1,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument
 
 from . import options
 
@@ -9,7 +9,7 @@ from . import options
 def segment(
     inputs: Annotated[list[Path], Argument(help="Pictures, folders of pictures, or sweeps.")],
     out: options.Out,
-    pixel_size: Annotated[float | None, Option(metavar="MM", min=0.001, help="The side of a pixel.")] = None,
+    pixel_size: options.PixelSize = None,
     config: options.Config = None,
     model: options.Model = None,
     device: options.Device = "auto",

@@ -43,3 +43,23 @@ def random_frames(
     with options.progress_bar() as progress:
         simulate_frames(out, count, seed, progress)
     print(f"{count} frames with {DATASET_PIXEL_MM} mm pixels: {out}")
+
+
+@app.command()
+def subjects(
+    out: options.Out,
+    count: Annotated[int, Option(min=2, help="Elbows for training and validation.")] = 12,
+    test: Annotated[int, Option(min=0, help="Further elbows, each with a sweep and its MRI.")] = 5,
+    frames: Annotated[int, Option(min=2, help="Labelled frames of each.")] = 40,
+    size: Annotated[int, Option(min=64, max=2048, help="Pixels along each 35 mm side.")] = 384,
+    seed: options.Seed = 0,
+) -> None:
+    """A dataset for the study command, with a folder for each elbow.
+
+    Example: uscartilage simulate subjects --out elbows
+    """
+    from ..workflows.simulate import simulate_subjects
+
+    with options.progress_bar() as progress:
+        simulate_subjects(out, count, test, frames, size, seed, progress)
+    print(f"{count} + {test} simulated elbows: {out}")

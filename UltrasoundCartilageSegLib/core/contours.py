@@ -29,8 +29,9 @@ class Contour:
         return self.first_column + self.column_step * np.arange(self.rows.shape[1])
 
 
-def label_map(cartilage: np.ndarray, bone: np.ndarray) -> np.ndarray:
-    """1 for cartilage and 2 for bone; cartilage wins where the bone's line overlaps it."""
-    labels = bone.view(np.uint8) * np.uint8(2)
-    labels[cartilage] = 1
+def label_map(*masks: np.ndarray) -> np.ndarray:
+    """Masks numbered from 1, as in (cartilage, bone). Where they overlap, the earlier one wins."""
+    labels = np.zeros(masks[0].shape, np.uint8)
+    for value in range(len(masks), 0, -1):
+        np.copyto(labels, value, where=masks[value - 1])
     return labels

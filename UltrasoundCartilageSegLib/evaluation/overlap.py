@@ -1,9 +1,34 @@
-"""Overlap of masks."""
+"""How well a mask matches the truth."""
 
+import cv2
 import numpy as np
+from scipy.spatial import cKDTree
+
+_CROSS = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
 
 
 def dice(found: np.ndarray, truth: np.ndarray) -> float:
     """1 for two empty masks, which agree completely."""
     total = np.count_nonzero(found) + np.count_nonzero(truth)
     return 2 * np.count_nonzero(np.logical_and(found, truth)) / total if total else 1.0
+
+
+def score_masks(
+    found: np.ndarray, truth: np.ndarray, pixel_mm: tuple[float, float] | None
+) -> dict[str, float | None]:
+    """None stands for a score that the masks, or an unknown pixel size, leave undefined."""
+    scores: dict[str, float | None] = dict.fromkeys(("dice", "iou", "boundary_mm", "hausdorff95_mm"))
+    if found.any() or truth.any():
+        overlap = dice(found, truth)
+        scores |= {"dice": overlap, "iou": overlap / (2 - overlap)}
+    if pixel_mm and found.any() and truth.any():
+        ours, theirs = (_outline(mask) * pixel_mm for mask in (found, truth))
+        both = cKDTree(theirs).query(ours)[0], cKDTree(ours).query(theirs)[0]
+        scores["boundary_mm"] = float(np.concatenate(both).mean())
+        scores["hausdorff95_mm"] = max(float(np.percentile(each, 95)) for each in both)
+    return scores
+
+
+def _outline(mask: np.ndarray) -> np.ndarray:
+    solid = np.ascontiguousarray(mask).view(np.uint8)
+    return np.argwhere(solid > cv2.erode(solid, _CROSS, borderType=cv2.BORDER_CONSTANT, borderValue=(0,)))

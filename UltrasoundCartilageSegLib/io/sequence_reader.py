@@ -13,16 +13,17 @@ from .sequence_header import SequenceHeader
 _CHUNK = 1 << 18
 
 
+def to_mf(pixels: np.ndarray, orientation: str) -> np.ndarray:
+    return pixels[..., :: -1 if orientation[1] == "N" else 1, :: -1 if orientation[0] == "U" else 1]
+
+
 def read_pixels(header: SequenceHeader) -> Iterator[np.ndarray]:
     """Grey frames in MF orientation. Stops early, after the last whole one, in a cut-off file."""
-    row_step = -1 if header.orientation[1] == "N" else 1
-    column_step = -1 if header.orientation[0] == "U" else 1
     with header.data_path.open("rb") as file:
         file.seek(header.data_offset)
         for data in (_inflate if header.compressed else _slice)(file, header):
             pixels = to_grey(np.frombuffer(data, header.dtype).reshape(header.shape))
-            oriented = pixels[::row_step, ::column_step]
-            yield np.ascontiguousarray(oriented, pixels.dtype.newbyteorder("="))
+            yield np.ascontiguousarray(to_mf(pixels, header.orientation), pixels.dtype.newbyteorder("="))
 
 
 def count_whole_frames(header: SequenceHeader) -> int:

@@ -2,9 +2,10 @@
 
 import csv
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from ..core.errors import InputError
 
@@ -69,3 +70,12 @@ def _rows(path: Path, lines: list[str], start: int, delimiter: str, keys: list[s
             )
         rows.append(Row(place, dict(zip(keys, cells, strict=False))))
     return rows
+
+
+def write_table(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> None:
+    def inert(value: Any) -> Any:
+        """A spreadsheet would run a name that starts like a formula."""
+        return f"'{value}" if isinstance(value, str) and value.startswith(tuple("=+-@\t\r")) else value
+
+    with path.open("w", encoding="utf-8-sig", newline="") as file:
+        csv.writer(file).writerows([columns, *([inert(row[column]) for column in columns] for row in rows)])

@@ -65,7 +65,7 @@ def read_segments(path: Path) -> dict[str, Volume]:
         raise InputError(f"{path.name} is not a 3D label map. Save it from Slicer as a .seg.nrrd.")
     labels = SimpleITK.GetArrayFromImage(image)
     layers = labels.reshape(*labels.shape[:3], -1)
-    ijk_to_ras = RAS_TO_LPS @ _ijk_to_lps(image)
+    ijk_to_ras = RAS_TO_LPS @ ijk_to_lps(image)
     fields = {key: image.GetMetaData(key) for key in image.GetMetaDataKeys()}
     segments: dict[str, tuple[int, int]] = {}
     while (prefix := f"Segment{len(segments)}_") + "ID" in fields:
@@ -84,7 +84,7 @@ def read_segments(path: Path) -> dict[str, Volume]:
     return {name: Volume(mask, ijk_to_ras) for name, mask in masks.items() if mask.any()}
 
 
-def _ijk_to_lps(image: "SimpleITK.Image") -> np.ndarray:
+def ijk_to_lps(image: "SimpleITK.Image | SimpleITK.ImageFileReader") -> np.ndarray:
     matrix = np.eye(4)
     matrix[:3, :3] = np.reshape(image.GetDirection(), (3, 3)) * image.GetSpacing()
     matrix[:3, 3] = image.GetOrigin()

@@ -18,7 +18,7 @@ Tissue = Literal["cartilage", "bone"]
 MAX_FRAME_GAP_MM = 2.5
 _LEAST_REACH_MM = 1.4
 _SMALLEST_PIECE_MM2 = 10.0
-_LEAST_CONFIDENCE = 0.6
+_LEAST_CONFIDENCE = {Interface.ARTICULAR: 0.8, Interface.BONE_SIDE: 0.8, Interface.BONE: 0.55}
 _STEEPEST_DEG = 72.0
 _BLOCK = 256
 
@@ -39,7 +39,7 @@ class Fusion:
         self._steps_mm: list[float] = []  # off the plane, for each frame that shows the tissue
 
     def add(self, contour: Contour, image_to_reference: np.ndarray) -> None:
-        seen = np.flatnonzero(contour.confidence[self.outer] > _LEAST_CONFIDENCE)
+        seen = np.flatnonzero(contour.confidence[self.outer] > _LEAST_CONFIDENCE[self.outer])
         if len(seen) and self._last_pose is not None:
             line = seen[len(seen) // 2]
             pixel = (
@@ -119,7 +119,9 @@ def _views(contours: tuple[Contour, ...], poses: np.ndarray, interface: Interfac
         # The scanner draws cartilage too thin, because sound crosses it faster than it assumes.
         displayed = rows[interface] - rows[Interface.ARTICULAR]
         rows[interface] += displayed * (CARTILAGE_SPEED_M_S / SCANNER_SPEED_M_S - 1)
-    depths = np.where(confidence > _LEAST_CONFIDENCE, rows[interface] * row_mm.repeat(counts), np.nan)
+    depths = np.where(
+        confidence > _LEAST_CONFIDENCE[interface], rows[interface] * row_mm.repeat(counts), np.nan
+    )
     depth_ranges = np.array([each.row_range for each in contours]) * row_mm[:, None]
     return Views(
         line_to_reference,

@@ -25,14 +25,18 @@ def write_report(
     path: Path, results: dict[str, Any], surface: Surface, frames: Sequence[tuple[str, bytes]] = ()
 ) -> None:
     """`results` is what results.json holds; `frames` are captions with JPEG pictures."""
+    details = {key: results[key] for key in ("inputs", "settings", "software")}
+    content = {"results": results, "comparison": results.get("comparison"), "mesh": _mesh(surface)}
+    write_page(path, "report.html", details, notes=results["notes"], frames=frames, **content)
+
+
+def write_page(path: Path, template: str, details: dict[str, Any], **content: Any) -> None:
+    """`details` are listed at the foot of the page."""
     environment = jinja2.Environment(loader=jinja2.FileSystemLoader(_TEMPLATES), autoescape=True)
-    page = environment.get_template("report.html").render(
-        results=results,
-        comparison=results.get("comparison"),
-        mesh=_mesh(surface),
-        frames=[(caption, base64.b64encode(jpeg).decode()) for caption, jpeg in frames],
-        details=list(_flatten({key: results[key] for key in ("inputs", "settings", "software")})),
-        plotly=_plotly_script(),
+    environment.filters["jpeg_url"] = lambda data: "data:image/jpeg;base64," + base64.b64encode(data).decode()
+    environment.filters["number"] = lambda value, digits=2: "–" if value is None else f"{value:.{digits}f}"
+    page = environment.get_template(template).render(
+        details=_flatten(details), plotly=_plotly_script, **content
     )
     path.write_text(page, encoding="utf-8", errors="replace")
 
@@ -82,7 +86,7 @@ def _flatten(value: Any, name: str = "") -> Iterator[tuple[str, str]]:
     elif isinstance(value, list) and value and isinstance(value[0], dict):
         for number, inner in enumerate(value, 1):
             yield from _flatten(inner, f"{name} {number}")
-    elif value not in (None, []):
+    elif value not in (None, [], ()):
         parts = value if isinstance(value, list | tuple) else [value]
         yield (
             name.replace("_", " "),

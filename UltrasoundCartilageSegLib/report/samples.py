@@ -7,6 +7,7 @@ import numpy as np
 
 from ..core.contours import Contour, Interface
 from ..core.resample import to_8_bits
+from .overlays import jpeg
 
 _SHOWN = 6
 _MARGIN_MM = 5.0
@@ -40,7 +41,7 @@ class Sample:
             breaks = np.flatnonzero(~(np.abs(np.diff(depths)) * self.pixel_mm[0] < 0.7)) + 1
             lines = [(16 * line).astype(np.int32) for line in np.split(points, breaks) if len(line) > 1]
             cv2.polylines(picture, lines, False, _BGR[interface], 1, cv2.LINE_AA, shift=4)
-        return cv2.imencode(".jpg", picture, [cv2.IMWRITE_JPEG_QUALITY, 90])[1].tobytes()
+        return jpeg(picture)
 
 
 class SampleKeeper:

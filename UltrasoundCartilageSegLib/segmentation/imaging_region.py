@@ -3,7 +3,10 @@
 import cv2
 import numpy as np
 
+from ..core.resample import resize
+
 _CELL_MM = 0.5
+_SEARCH_MM = (0.12, 0.24)
 _NARROWEST_MM = 12.0
 
 
@@ -33,9 +36,28 @@ def find_imaging_region(frame: np.ndarray, pixel_mm: tuple[float, float]) -> tup
     if (right - left) * pixel_mm[1] < _NARROWEST_MM:
         return whole
     top, bottom = parts[:, 1].min() * row_step, (top + height) * row_step
-    left, right = _grow(lit[top:bottom].max(0) > 0, left, min(right, frame.shape[1]))
+    left, right = _grow(lit[top:bottom].mean(0) > 100, left, min(right, frame.shape[1]))
     top, _ = _grow(lit[:, left:right].mean(1) > 64, top, top + 1)
     return np.s_[top : frame.shape[0]], np.s_[left:right]
+
+
+def crop_to_picture(
+    frame: np.ndarray, pixel_mm: tuple[float, float]
+) -> tuple[np.ndarray, tuple[slice, slice]]:
+    """An 8-bit frame's picture alone, with any writing in the blackness under it blanked, and its place."""
+    shape = np.maximum(np.round(np.multiply(frame.shape, pixel_mm) / _SEARCH_MM).astype(int), 1)
+    rows, columns = (
+        slice(round(span.start * whole / small), round(span.stop * whole / small))
+        for span, whole, small in zip(
+            find_imaging_region(resize(frame, *shape.tolist()), _SEARCH_MM), frame.shape, shape, strict=True
+        )
+    )
+    picture = frame[rows, columns].copy()
+    # Writing is pure ink on pure black, whereas echoes fade through the greys.
+    greys = cv2.blur(((picture > 4) & (picture < 100)).astype(np.float32), (31, 31))
+    ink = cv2.dilate(((picture > 140) & (greys < 0.2)).astype(np.uint8), np.ones((7, 7), np.uint8))
+    picture[ink > 0] = 0
+    return picture, (rows, columns)
 
 
 def _grow(occupied: np.ndarray, start: int, stop: int) -> tuple[int, int]:

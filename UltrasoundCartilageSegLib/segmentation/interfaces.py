@@ -4,17 +4,19 @@ import numba
 import numpy as np
 
 _SHORTEST_PIECE_MM = 1.5
+_END_CONVICTION = 0.6  # as a share of a piece's median log-odds
 _LARGEST_RISE_MM = 0.7  # between neighbouring scan lines of one piece
 
 
 @numba.njit(cache=True, nogil=True)
 def trace_band(
-    logits: np.ndarray, row_mm: float, column_mm: float
+    logits: np.ndarray, row_mm: float, column_mm: float, sure: float, trims_ends: bool
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The upper edge, lower edge and peak probability of the strongest band on each scan line.
 
     Edges are in rows, with pixel centres at whole numbers; NaN where there is no band. A beam
-    ends at the first bone, so a scan line holds one band at most.
+    ends at the first bone, so a scan line holds one band at most. An unbroken piece counts only
+    if a stretch of it reaches the probability `sure`.
     """
     rows, columns = logits.shape
     best = np.zeros(columns, np.float32)
@@ -39,7 +41,9 @@ def trace_band(
             peak[column] = _chance(line[start : end + 1].max())
             upper[column] = _edge(line, start, -1, peak[column] / 2)
             lower[column] = _edge(line, end, 1, peak[column] / 2)
-    _drop_specks(upper, lower, peak, _LARGEST_RISE_MM / row_mm, _SHORTEST_PIECE_MM / column_mm)
+    _drop_doubtful(
+        upper, lower, peak, _LARGEST_RISE_MM / row_mm, _SHORTEST_PIECE_MM / column_mm, sure, trims_ends
+    )
     return upper, lower, peak
 
 
@@ -60,14 +64,35 @@ def _edge(line: np.ndarray, row: int, step: int, level: float) -> float:
 
 
 @numba.njit(cache=True, nogil=True)
-def _drop_specks(
-    upper: np.ndarray, lower: np.ndarray, peak: np.ndarray, largest_rise: float, shortest: float
+def _drop_doubtful(
+    upper: np.ndarray,
+    lower: np.ndarray,
+    peak: np.ndarray,
+    largest_rise: float,
+    shortest: float,
+    sure: float,
+    trims_ends: bool,
 ) -> None:
     middle = (upper + lower) / 2
     start = 0
     for column in range(1, len(middle) + 1):
         if column == len(middle) or not abs(middle[column] - middle[column - 1]) <= largest_rise:
-            if column - start < shortest:
-                upper[start:column] = lower[start:column] = np.nan
-                peak[start:column] = 0
+            first, last = start, start
+            if (peak[start:column] >= sure).sum() >= shortest:
+                first, last = _without_fading_ends(peak, start, column) if trims_ends else (start, column)
+            for dropped in (slice(start, first), slice(last, column)):
+                upper[dropped] = lower[dropped] = np.nan
+                peak[dropped] = 0
             start = column
+
+
+@numba.njit(cache=True, nogil=True)
+def _without_fading_ends(peak: np.ndarray, start: int, stop: int) -> tuple[int, int]:
+    """A network carries a band on past its true end, with far less conviction than along the rest."""
+    usual = min(np.median(peak[start:stop]), 0.9995)
+    least = _chance(_END_CONVICTION * np.log(usual / (1 - usual)))
+    while start > 0 and peak[start] < least:
+        start += 1
+    while stop < len(peak) and peak[stop - 1] < least:
+        stop -= 1
+    return start, stop

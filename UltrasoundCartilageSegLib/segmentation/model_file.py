@@ -1,9 +1,8 @@
 """A model is one safetensors file: weights, with everything needed to use them as metadata."""
 
 import json
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
 import safetensors
 import safetensors.torch
@@ -11,22 +10,11 @@ import torch
 from torch import nn
 
 from ..core.errors import InputError
-from ..networks import build_network
+from ..networks.registry import build_network
+from .model_card import FORMAT_VERSION, ModelCard
 
-FORMAT_VERSION = 1
 BUNDLED_MODEL = Path(__file__).parents[1] / "resources" / "cartilage-bone.safetensors"
 _KEY = "uscartilage"
-
-
-@dataclass
-class ModelCard:
-    architecture: str
-    classes: list[str]
-    pixel_size_mm: tuple[float, float]  # (row, column)
-    preprocessing: str = "standardise"
-    training: dict[str, Any] = field(default_factory=dict)
-    scores: dict[str, Any] = field(default_factory=dict)
-    format_version: int = FORMAT_VERSION
 
 
 def standardise(frames: torch.Tensor) -> torch.Tensor:
@@ -45,6 +33,10 @@ def model_bytes(network: nn.Module, card: ModelCard) -> bytes:
 def load_model(path: Path | str | None = None) -> tuple[nn.Module, ModelCard]:
     """The network in a model file, or the bundled one. No code in the file is run."""
     path = Path(path or BUNDLED_MODEL)
+    if not path.is_file():
+        raise InputError(
+            f"There is no model file {path}. Check its path, or leave it out to use the bundled one."
+        )
     try:
         with safetensors.safe_open(path, "pt") as file:
             fields = json.loads(file.metadata()[_KEY])
@@ -55,9 +47,9 @@ def load_model(path: Path | str | None = None) -> tuple[nn.Module, ModelCard]:
                 )
             weights = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
         card = ModelCard(**fields)
-        network = build_network(card.architecture, len(card.classes))
+        network = build_network(card.architecture, len(card.classes), card.input_size, card.encoder)
         network.load_state_dict(weights)
-    except (safetensors.SafetensorError, KeyError, TypeError, RuntimeError) as error:
+    except (safetensors.SafetensorError, json.JSONDecodeError, LookupError, TypeError, RuntimeError) as error:
         raise InputError(
             f"{path.name} is not an UltrasoundCartilageSeg model. Choose a .safetensors file that "
             "this software wrote, or leave the model out to use the bundled one."

@@ -38,7 +38,7 @@ def sharing_the_processor() -> Iterator[None]:
         torch.set_num_threads(threads)
 
 
-def _has_fast_bfloat16() -> bool:
+def has_fast_bfloat16() -> bool:
     # Elsewhere PyTorch emulates bfloat16, which is slower than float32.
     checks = ("_is_avx512_bf16_supported", "_is_amx_tile_supported")
     return any(getattr(torch.cpu, check, bool)() for check in checks)
@@ -57,14 +57,17 @@ class Runtime:
 
     def __init__(self, network: nn.Module, device: str) -> None:
         self.device = choose_device(device)
-        fast = self.device.type == "cpu" and _has_fast_bfloat16()
+        fast = self.device.type == "cpu" and has_fast_bfloat16()
         self.dtype = torch.bfloat16 if fast else torch.float32
         _fold_normalisation(network.eval())
-        self._network = network.to(self.device, self.dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self._network = network.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        for module in network.modules():
+            if isinstance(module, nn.Conv2d | nn.ConvTranspose2d):  # normalisations stay in float32
+                module.to(self.dtype)
 
     def logits(self, frames: np.ndarray) -> np.ndarray:
         """(frames, classes, rows, columns) for 8-bit (frames, rows, columns)."""
-        with torch.inference_mode():
+        with torch.inference_mode(), torch.autocast("cpu", torch.bfloat16, self.dtype == torch.bfloat16):
             # DLPack, because the torch 2.2 of Slicer on macOS has no bridge to numpy 2.
             batch = standardise(torch.from_dlpack(frames).to(self.device)[:, None])
             return np.from_dlpack(self._network(batch.to(self.dtype)).float().cpu())

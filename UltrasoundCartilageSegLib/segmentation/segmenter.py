@@ -1,111 +1,112 @@
-"""Frames of any size in, contours out."""
+"""Frames of any size in, contours or masks out."""
 
 import itertools
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import lru_cache
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-import cv2
 import numpy as np
+from torch import nn
 
 from ..core.contours import Contour, Interface
 from ..core.errors import InputError
-from ..core.resample import resize, to_8_bits
 from ..io.device_set import Clipping
-from ..io.images import to_grey
-from ..networks import SIZE_MULTIPLE
-from .imaging_region import find_imaging_region
 from .interfaces import trace_band
+from .masks import class_masks
+from .model_card import ModelCard
 from .model_file import BUNDLED_MODEL, load_model
+from .preparation import PixelSize, PreparedFrame, prepare
 from .runtime import Runtime
 
-_FIELD_RANGE_MM = (4.0, 400.0)
-_clip_mask = lru_cache(4)(Clipping.mask)
-
-
-@dataclass
-class PreparedFrame:
-    """A frame's picture at the model's pixel size, and where that lies in the frame."""
-
-    picture: np.ndarray  # padded to a size that the network takes
-    shape: tuple[int, int]  # without the padding
-    origin: tuple[float, float]  # the frame's (row, column) of the picture's first pixel
-    step: tuple[float, float]  # frame pixels to one of the picture's
+_BATCH_PIXELS = 1 << 20  # keeps a large network's memory small
+# Dark muscle on bone can look like cartilage, but seldom convincingly for long.
+_SURE = {"cartilage": 0.9, "bone": 0.6}
 
 
 class Segmenter:
-    """The bundled model, or any model file, at its own working pixel size."""
+    """The bundled model, a model file, or a network with its card."""
 
-    def __init__(self, model: Path | str | None = None, device: str = "auto") -> None:
-        self.model_path = Path(model or BUNDLED_MODEL)
-        network, self.card = load_model(self.model_path)
+    def __init__(
+        self, model: Path | str | tuple[nn.Module, ModelCard] | None = None, device: str = "auto"
+    ) -> None:
+        self.name = "the new model" if isinstance(model, tuple) else Path(model or BUNDLED_MODEL).name
+        network, self.card = model if isinstance(model, tuple) else load_model(model)
         self.runtime = Runtime(network, device)
-
-    def contour(self, pixels: np.ndarray, pixel_mm: float | tuple[float, float]) -> Contour:
-        """The interfaces in one grey frame. `pixel_mm` is one size, or (row, column)."""
-        size = pixel_mm if isinstance(pixel_mm, tuple) else (pixel_mm, pixel_mm)
-        return self.contours([self.prepare(pixels, size)])[0]
 
     def require_class(self, name: str) -> None:
         if name not in self.card.classes:
             raise InputError(
-                f"{self.model_path.name} segments {', '.join(self.card.classes)}, but not {name}. "
+                f"{self.name} segments {', '.join(self.card.classes)}, but not {name}. "
                 "Choose another model or tissue."
             )
 
     def describe(self) -> dict[str, Any]:
-        model: dict[str, Any] = {"file": self.model_path.name, "architecture": self.card.architecture}
-        model |= {"pixel_size_mm": list(self.card.pixel_size_mm), "training": self.card.training}
-        precision = str(self.runtime.dtype).removeprefix("torch.")
+        card, precision = self.card, str(self.runtime.dtype).removeprefix("torch.")
+        model: dict[str, Any] = {
+            "file": self.name,
+            "architecture": card.architecture,
+            "encoder": card.encoder,
+        }
+        model |= {
+            "pixel_size_mm": card.pixel_size_mm,
+            "input_size": card.input_size,
+            "training": card.training,
+        }
         return {"model": model, "device": self.runtime.device.type, "precision": precision}
 
     def prepare(
-        self, pixels: np.ndarray, pixel_mm: tuple[float, float], clipping: Clipping | None = None
+        self, pixels: np.ndarray, pixel_mm: PixelSize | float | None, clipping: Clipping | None = None
     ) -> PreparedFrame:
-        if pixels.ndim == 3:
-            pixels = to_grey(pixels)
-        if clipping:
-            pixels = pixels * _clip_mask(clipping, pixels.shape)
-        field_mm = (pixels.shape[0] * pixel_mm[0], pixels.shape[1] * pixel_mm[1])
-        if not all(_FIELD_RANGE_MM[0] <= side <= _FIELD_RANGE_MM[1] for side in field_mm):
-            raise InputError(
-                f"Pixels of {pixel_mm[1]:.3g} mm make the frame {field_mm[1]:.3g} x "
-                f"{field_mm[0]:.3g} mm, outside {_FIELD_RANGE_MM[0]:g} to {_FIELD_RANGE_MM[1]:g} mm "
-                "a side. Check the pixel size or the calibration."
-            )
-        working_mm = self.card.pixel_size_mm
-        rows, columns = round(field_mm[0] / working_mm[0]), round(field_mm[1] / working_mm[1])
-        picture = resize(to_8_bits(pixels), rows, columns)
-        region = find_imaging_region(picture, working_mm)
-        picture = picture[region]
-        step = (pixels.shape[0] / rows, pixels.shape[1] / columns)
-        origin = [(span.start + 0.5) * size - 0.5 for span, size in zip(region, step, strict=True)]
-        below, beside = (-size % n for size, n in zip(picture.shape, SIZE_MULTIPLE, strict=True))
-        padded = cv2.copyMakeBorder(picture, 0, below, 0, beside, cv2.BORDER_CONSTANT)
-        return PreparedFrame(padded, picture.shape[:2], (origin[0], origin[1]), step)
+        """`pixel_mm` is one size, or (row, column)."""
+        size = pixel_mm if pixel_mm is None or isinstance(pixel_mm, tuple) else (pixel_mm, pixel_mm)
+        return prepare(self.card, pixels, size, clipping)
+
+    def contour(self, pixels: np.ndarray, pixel_mm: PixelSize | float) -> Contour:
+        return self.contours([self.prepare(pixels, pixel_mm)])[0]
 
     def contours(self, frames: Sequence[PreparedFrame]) -> list[Contour]:
+        return [self._trace(frame, logits) for frame, logits in self._logits(frames)]
+
+    def masks(self, frames: Sequence[PreparedFrame]) -> list[dict[str, np.ndarray]]:
+        """For each frame, a boolean mask of each class."""
         found = []
-        for _, group in itertools.groupby(frames, lambda frame: frame.picture.shape):
-            batch = list(group)
-            logits = self.runtime.logits(np.stack([frame.picture for frame in batch]))
-            found += [self._trace(frame, maps) for frame, maps in zip(batch, logits, strict=True)]
+        for frame, logits in self._logits(frames):
+            # The bundled model and its descendants know one band on each scan line, and no more.
+            traced = {}
+            if self.card.pixel_size_mm:
+                traced = class_masks(self._trace(frame, logits), frame.frame_shape, frame.frame_pixel_mm[0])
+            maps = zip(self.card.classes, logits, strict=True)
+            found.append(
+                {name: traced[name] if name in traced else frame.to_frame(each) for name, each in maps}
+            )
         return found
 
+    def _logits(self, frames: Sequence[PreparedFrame]) -> Iterator[tuple[PreparedFrame, np.ndarray]]:
+        for (rows, columns), group in itertools.groupby(frames, lambda frame: frame.picture.shape):
+            while batch := list(itertools.islice(group, max(1, _BATCH_PIXELS // (rows * columns)))):  # noqa: B031
+                yield from zip(
+                    batch, self.runtime.logits(np.stack([each.picture for each in batch])), strict=True
+                )
+
     def _trace(self, frame: PreparedFrame, logits: np.ndarray) -> Contour:
-        height, width = frame.shape
+        (height, width), (row_step, column_step) = frame.shape, frame.step
+        working_mm = frame.frame_pixel_mm[0] * row_step, frame.frame_pixel_mm[1] * column_step
         rows = np.full((len(Interface), width), np.nan, np.float32)
-        confidence = np.zeros_like(rows)
+        confidence, sure = np.zeros_like(rows), _SURE if self.card.pixel_size_mm else {}
         for name, values in zip(self.card.classes, logits, strict=True):
-            band = np.ascontiguousarray(values[:height, :width])
-            upper, lower, peak = trace_band(band, *self.card.pixel_size_mm)
+            upper, lower, peak = trace_band(
+                np.ascontiguousarray(values[:height, :width]),
+                *working_mm,
+                sure.get(name, 0.5),
+                name == "cartilage",
+            )
             if name == "cartilage":
                 rows[: Interface.BONE], confidence[: Interface.BONE] = (upper, lower), peak
             elif name == "bone":
                 rows[Interface.BONE], confidence[Interface.BONE] = (upper + lower) / 2, peak
-        (top, left), (row_step, column_step) = frame.origin, frame.step
+        top, left = (
+            (span.start + 0.5) * step - 0.5 for span, step in zip(frame.region, frame.step, strict=True)
+        )
         depths = (top - row_step / 2, top + (height - 0.5) * row_step)
         return Contour(top + np.float32(row_step) * rows, confidence, left, column_step, depths)
 

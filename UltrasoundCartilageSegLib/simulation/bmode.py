@@ -1,6 +1,6 @@
 """B-mode rendering, shared by the random training frames and the 3D elbows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numba
@@ -49,12 +49,16 @@ class Appearance:
     lateral_sigma_mm: float = 0.2
     looks: int = 2
     cartilage_db: float = -18.0
+    haze_texture: float = 0.0  # how much of soft tissue's texture shows inside cartilage
+    haze_slope_db: float = 0.0  # how much darker its bottom is than its top
+    surface_softness_mm: float = 0.0  # over which soft tissue fades into cartilage
     surface_echo_db: float = 4.0
     surface_fade_deg: float = 14.0
     bone_echo_db: float = 14.0
     bone_fade_deg: float = 35.0
     bone_sigma_mm: float = 0.1
     echo_roughness_db: float = 1.5
+    echo_speckle: float = 0.4
     shadow_start_db: float = 6.0
     shadow_db: float = 32.0
     shadow_decay_mm: float = 1.5
@@ -97,6 +101,29 @@ class Appearance:
             gamma=log_uniform(rng, 0.75, 1.9),
         )
 
+    def subtler(self, rng: np.random.Generator, has_cartilage: bool) -> "Appearance":
+        """As real scans often are: hazy cartilage with no crisp surface, and beaded, fading bone."""
+        look = replace(self, echo_speckle=rng.uniform(0.3, 1))
+        if rng.random() < 0.4:
+            look = replace(look, bone_fade_deg=rng.uniform(20, 45), shadow_softness_mm=rng.uniform(1, 4))
+        if has_cartilage and rng.random() < 0.75 and self.cartilage_db < -8:
+            look = replace(look, haze_texture=rng.uniform(0.15, 0.8), haze_slope_db=rng.uniform(-3, 11))
+        if has_cartilage and rng.random() < 0.6:
+            echo_db = self.surface_echo_db - rng.uniform(0, 20)
+            look = replace(look, surface_softness_mm=rng.uniform(0.3, 1.8), surface_echo_db=echo_db)
+        if has_cartilage and rng.random() < 0.2 and self.cartilage_db < -14:
+            bone_db = self.cartilage_db + rng.uniform(12, 22)
+            look = replace(
+                look, bone_echo_db=bone_db, shadow_start_db=max(self.shadow_start_db, 10 - bone_db)
+            )
+        return look
+
+
+def faded_db(cosine: np.ndarray, fade_deg: float) -> np.ndarray:
+    """How much weaker a smooth interface echoes when the beam meets it at a slant."""
+    fade = np.degrees(np.arccos(np.clip(cosine, 0, 1))) / fade_deg
+    return 9 * fade * fade / np.sqrt(1 + fade * fade / 4)
+
 
 def render(
     rng: np.random.Generator,
@@ -113,9 +140,8 @@ def render(
         return level_db + spread_db * smooth_curve(rng, columns, grain_mm / column_mm)
 
     def line_power(level_db: float, cosine: np.ndarray, fade_deg: float) -> np.ndarray:
-        fade = np.degrees(np.arccos(np.clip(cosine, 0, 1))) / fade_deg
         level = varying(level_db, look.echo_roughness_db, rng.uniform(1, 5))
-        return np.exp(_DB * (level - 9 * fade * fade / np.sqrt(1 + fade * fade / 4)))
+        return np.exp(_DB * (level - faded_db(cosine, fade_deg)))
 
     blocked = (interfaces.bone_mm < rows * row_mm) * np.clip(interfaces.bone_cos * 2.5, 0.5, 1)
     shadow_share = blur_curve(blocked.mean(0), look.shadow_softness_mm / column_mm) ** 1.5
@@ -136,11 +162,12 @@ def render(
         shadow_share,
         look.axial_sigma_mm / row_mm,
         look.bone_sigma_mm / row_mm,
+        np.array([look.surface_softness_mm / row_mm, look.haze_texture, look.haze_slope_db]),
         np.array([look.shadow_start_db, look.shadow_db, look.shadow_decay_mm / row_mm]),
     )
     sigma = (look.axial_sigma_mm / row_mm, look.lateral_sigma_mm / column_mm)
     speckle = _speckle(rng, (rows, columns), sigma, look.looks)
-    power = diffuse * speckle + specular * (0.6 + 0.4 * speckle)
+    power = diffuse * speckle + specular * ((1 - look.echo_speckle) + look.echo_speckle * speckle)
     power = cv2.GaussianBlur(power, (0, 0), sigmaX=0.7 * sigma[1], sigmaY=0.7 * sigma[0])
     power *= np.exp(-_DB * np.float32(look.attenuation_db_per_mm) * (depth_mm - 10))
     power += np.float32(10 ** (look.noise_db / 10)) * (0.3 + 0.7 * speckle[::-1])
@@ -173,6 +200,7 @@ def _echo_power(
     shadow_share: np.ndarray,
     pulse_sigma: float,
     bone_sigma: float,
+    cartilage: np.ndarray,
     shadow: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Diffuse and specular power, averaged over the beam's thickness. Lengths are in rows."""
@@ -180,6 +208,7 @@ def _echo_power(
     slices = len(bone)
     diffuse = np.zeros((columns, rows), np.float32)
     specular = np.zeros((columns, rows), np.float32)
+    softness, texture, slope_db = cartilage
     start_db, end_db, decay = shadow
     shadow_db = end_db - (end_db - start_db) * np.exp(-np.arange(rows) / decay)
     for column in range(columns):
@@ -191,8 +220,17 @@ def _echo_power(
             top, bottom = min(articular[k, column], 1e5), min(bone[k, column], 1e5)
             # Cartilage is dark against the tissue that lies on it, however bright that is.
             first = max(0, min(int(top), rows - 1) - 25)
-            haze = cartilage_power[column] * np.sqrt(np.median(lit[first : first + 26]))
+            overlying = np.median(lit[first : first + 26])
+            haze = level = cartilage_power[column] * np.sqrt(overlying)
+            ramp = min(softness, 0.9 * (bottom - top))
             for row in range(rows):
+                if texture > 0 and top - ramp / 2 - 1 < row < bottom and bottom > top:
+                    sunk = min(max((row - top) / (bottom - top), 0.0), 1.0) - 0.5
+                    haze = level * min(lit[row] / overlying, 10.0) ** texture * np.exp(-_DB * slope_db * sunk)
+                if ramp > 1 and abs(row + 0.5 - top) < ramp / 2:
+                    inside = (row + 0.5 - top) / ramp + 0.5
+                    diffuse[column, row] += lit[row] ** (1 - inside) * haze**inside
+                    continue
                 if row + 1 <= top:
                     diffuse[column, row] += lit[row]
                     continue

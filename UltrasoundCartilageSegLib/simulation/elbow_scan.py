@@ -124,7 +124,7 @@ class ElbowScan:
             points.append(apply(self.anatomy_to_reference @ pose, in_face))
         return np.vstack(points)
 
-    def write(self, folder: Path, progress: Progress = silent) -> None:
+    def write(self, folder: Path, progress: Progress = silent, with_truth: bool = True) -> None:
         def frame(index: int) -> np.ndarray:
             progress("Simulating", index + 1, len(self))
             return self.frame(index)
@@ -132,7 +132,8 @@ class ElbowScan:
         fields, indices = self.frame_fields(), range(len(self))
         # PLUS records live video uncompressed.
         write_sequence(folder / SWEEP, map(frame, indices), fields, compress=False)
-        write_sequence(folder / MASKS, map(self.true_labels, indices), fields)
         write_device_set(folder / CONFIG, self.image_to_probe)
         write_stl(folder / MRI, self.mri())
-        write_stl(folder / TRUE_SURFACE, self.true_surface())
+        if with_truth:
+            write_sequence(folder / MASKS, map(self.true_labels, indices), fields)
+            write_stl(folder / TRUE_SURFACE, self.true_surface())

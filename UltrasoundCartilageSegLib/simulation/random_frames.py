@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from ..core.resample import resize
-from .bmode import Appearance, Interfaces, render
+from .bmode import Appearance, Interfaces, faded_db, render
 from .noise import blur_curve, log_uniform, smooth_curve, smooth_field
 from .random_anatomy import random_interfaces
 from .soft_tissue import SoftTissue
@@ -15,9 +15,12 @@ _RENDER_MM = (0.09, 0.18)
 
 
 def random_frame(
-    rng: np.random.Generator, shape: tuple[int, int], pixel_mm: tuple[float, float]
+    rng: np.random.Generator, shape: tuple[int, int], pixel_mm: tuple[float, float], subtle: bool = True
 ) -> tuple[np.ndarray, np.ndarray]:
-    """An 8-bit frame and its (cartilage, bone) masks, where 255 is a fully covered pixel."""
+    """An 8-bit frame and its (cartilage, bone) masks, where 255 is a fully covered pixel.
+
+    Without `subtle`, every interface is as crisp as the scanner allows.
+    """
     rows, columns = (round(n * p / r) for n, p, r in zip(shape, pixel_mm, _RENDER_MM, strict=True))
     # The picture fills the frame, or only a part of it as on a screen capture.
     top, left, bottom, right = (
@@ -26,7 +29,7 @@ def random_frame(
     )
     window = np.s_[top : rows - bottom, left : columns - right]
     layers = np.zeros((3, rows, columns), np.uint8)
-    picture, masks = _scan(rng, layers[0][window].shape)
+    picture, masks = _scan(rng, layers[0][window].shape, subtle)
     layers[0] = rng.integers(0, 25) if rng.random() < 0.15 else 0
     layers[0][window] = _process(rng, picture)
     layers[(slice(1, None), *window)] = masks * 255 + 0.5
@@ -40,7 +43,7 @@ def random_frame(
     return resized[0], resized[1:]
 
 
-def _scan(rng: np.random.Generator, shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
+def _scan(rng: np.random.Generator, shape: tuple[int, ...], subtle: bool) -> tuple[np.ndarray, np.ndarray]:
     row_mm, column_mm = _RENDER_MM
     rows, columns = shape
     across_mm = ((np.arange(columns) - columns / 2) * column_mm).astype(np.float32)
@@ -51,10 +54,14 @@ def _scan(rng: np.random.Generator, shape: tuple[int, ...]) -> tuple[np.ndarray,
         skin_mm += np.maximum(rng.uniform(-1, 3) + bend + 0.3 * smooth_curve(rng, columns, 60), 0)
     shallowest = float(np.median(skin_mm)) + 2.5
     interfaces = random_interfaces(rng, across_mm, (shallowest, max(shallowest, 0.78 * rows * row_mm)))
+    if subtle and rng.random() < 0.35:  # a knee's thickness, or a pixel size that is too large
+        hit = np.isfinite(interfaces.bone_mm)
+        thickness = interfaces.bone_mm[hit] - interfaces.articular_mm[hit]
+        interfaces.bone_mm[hit] += np.minimum(thickness * rng.uniform(0.2, 0.9), np.maximum(6 - thickness, 0))
     for depths in (interfaces.bone_mm, interfaces.articular_mm):
         depths[:, interfaces.articular_mm[1] < skin_mm + 1] = np.inf
     tissue_db = SoftTissue(rng).echo_db(depth_mm - skin_mm, across_mm, interfaces.articular_mm[1])
-    _lay_on_bone(rng, tissue_db, depth_mm, interfaces)
+    _lay_on_bone(rng, tissue_db, depth_mm, interfaces, subtle)
     if has_gel:
         tissue_db += rng.uniform(4, 18) * np.exp(-(((depth_mm - skin_mm - 0.2) / 0.3) ** 2))
         tissue_db[depth_mm < skin_mm] = rng.uniform(-50, -22)
@@ -63,9 +70,15 @@ def _scan(rng: np.random.Generator, shape: tuple[int, ...]) -> tuple[np.ndarray,
     if rng.random() < 0.04:
         return _water_bath(rng, tissue_db), np.zeros((2, rows, columns), np.float32)
     _dim_unevenly(rng, tissue_db, depth_mm, interfaces)
-    look = Appearance.random(rng, bool((interfaces.bone_mm > interfaces.articular_mm).any()))
+    covered = interfaces.bone_mm > interfaces.articular_mm
+    look = Appearance.random(rng, bool(covered.any()))
+    look = look.subtler(rng, bool(covered.any())) if subtle else look
     picture = render(rng, tissue_db, interfaces, look, _RENDER_MM).astype(np.float32)
     masks = interfaces.masks(rows, row_mm)
+    if subtle:  # a shadow's edge is not where the bone is, so bare bone counts only where it echoes
+        masks[1] *= covered[1] | (
+            look.bone_echo_db - faded_db(interfaces.bone_cos[1], look.bone_fade_deg) > 1
+        )
     if rng.random() < 0.25:
         _add_ghosts(rng, picture, interfaces)
     if rng.random() < 0.04:
@@ -78,7 +91,11 @@ def _scan(rng: np.random.Generator, shape: tuple[int, ...]) -> tuple[np.ndarray,
 
 
 def _lay_on_bone(
-    rng: np.random.Generator, tissue_db: np.ndarray, depth_mm: np.ndarray, interfaces: Interfaces
+    rng: np.random.Generator,
+    tissue_db: np.ndarray,
+    depth_mm: np.ndarray,
+    interfaces: Interfaces,
+    subtle: bool,
 ) -> None:
     """Fat, capsule, muscle or fluid right on the surface, less even in thickness than cartilage."""
     columns = tissue_db.shape[1]
@@ -87,6 +104,11 @@ def _lay_on_bone(
     for _ in range(rng.integers(0, 3)):
         level_db = rng.uniform(-18, 9) if covered.any() else rng.uniform(-17, 6)
         unevenness = smooth_curve(rng, columns, rng.uniform(25, 70)) * rng.uniform(0.4, 1)
+        if subtle and level_db < -6 and not covered.any():
+            # Once cartilage may have a soft edge, a long, even, dark band on bone can only be cartilage.
+            level_db, unevenness = (
+                (level_db / 2.5, unevenness) if rng.random() < 0.6 else (level_db, 2.5 * unevenness - 1)
+            )
         thickness_mm = log_uniform(rng, 0.6, 6) * np.maximum(1 + unevenness, 0)
         # Cartilage under a dark layer is told from it only by a brighter skin between them.
         lift_mm = rng.uniform(0.3, 1.5) * (level_db < -4) * covered.astype(np.float32)

@@ -1,37 +1,51 @@
 """The seeded recipe of the bundled model.
 
-python -m UltrasoundCartilageSegLib.training.bundled_recipe OUT.safetensors [STEPS]
+python -m UltrasoundCartilageSegLib.training.bundled_recipe OUT.safetensors
 """
 
+import itertools
 import math
 import sys
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 import torch
+from torch import nn
 from torch.nn import functional
 
-from ..networks import build_network
-from ..segmentation.model_file import ModelCard, model_bytes, standardise
+from ..networks.registry import build_network
+from ..segmentation.model_card import ModelCard
+from ..segmentation.model_file import model_bytes, standardise
 from ..simulation.random_frames import random_frame
 
 SEED = 1
-STEPS = 14_400
 BATCH = 16
 PIXEL_MM = (0.12, 0.24)
 _SHAPES = [(288, 144), (224, 176), (384, 112), (256, 160)]
 _BATCHES_PER_ROUND, _PASSES_PER_ROUND = 120, 4
 
 
-def _batches(rng: np.random.Generator) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
+class Stage(NamedTuple):
+    steps: int
+    learning_rate: float
+    subtle: bool
+
+
+STAGES = (Stage(14_400, 3e-3, subtle=False), Stage(1_440, 1.5e-3, subtle=True))
+
+
+def _batches(rng: np.random.Generator, subtle: bool) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
     """Drawing a frame costs as much as learning from it, so each is used a few times."""
     while True:
         drawn = []
         for index in range(_BATCHES_PER_ROUND):
             shape = _SHAPES[index % len(_SHAPES)]
-            frames, masks = zip(*(random_frame(rng, shape, PIXEL_MM) for _ in range(BATCH)), strict=True)
+            frames, masks = zip(
+                *(random_frame(rng, shape, PIXEL_MM, subtle) for _ in range(BATCH)), strict=True
+            )
             drawn.append((torch.from_numpy(np.stack(frames)), torch.from_numpy(np.stack(masks))))
         for repeat in range(_PASSES_PER_ROUND):
             for index in rng.permutation(len(drawn)):
@@ -50,21 +64,15 @@ def _loss(logits: torch.Tensor, truth: torch.Tensor) -> torch.Tensor:
     return 20 * functional.binary_cross_entropy_with_logits(logits, truth) + (1 - dice).mean()
 
 
-def train_bundled(out: Path, steps: int = STEPS) -> None:
-    # One thread makes the run repeatable on a given kind of processor.
-    torch.set_num_threads(1)
-    cv2.setNumThreads(1)
-    torch.manual_seed(SEED)
-    card = ModelCard("scanline", ["cartilage", "bone"], PIXEL_MM)
-    card.training = {"data": "simulation only", "seed": SEED, "steps": steps, "batch": BATCH}
-    network = build_network(card.architecture, len(card.classes))
-    network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-    optimiser = torch.optim.AdamW(network.parameters(), 3e-3, weight_decay=0.03, fused=True)
+def train_stage(network: nn.Module, stage: Stage, seed: int) -> float:
+    """Returns the mean loss of the last steps."""
+    network.train().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    optimiser = torch.optim.AdamW(network.parameters(), stage.learning_rate, weight_decay=0.03, fused=True)
     schedule = torch.optim.lr_scheduler.LambdaLR(
-        optimiser, lambda step: min((step + 1) / 100, math.cos(step / steps * math.pi / 2))
+        optimiser, lambda step: min((step + 1) / 100, math.cos(step / stage.steps * math.pi / 2))
     )
-    recent = []
-    for step, (grey, truth) in zip(range(steps), _batches(np.random.default_rng(SEED)), strict=False):
+    losses = []
+    for grey, truth in itertools.islice(_batches(np.random.default_rng(seed), stage.subtle), stage.steps):
         with torch.autocast("cpu", torch.bfloat16):
             logits = network(standardise(grey))
         loss = _loss(logits.float(), truth / 255)
@@ -73,13 +81,37 @@ def train_bundled(out: Path, steps: int = STEPS) -> None:
         torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0)
         optimiser.step()
         schedule.step()
-        recent.append(loss.item())
-        if (step + 1) % 480 == 0 or step + 1 == steps:
-            card.scores = {"training_loss": round(float(np.mean(recent)), 4)}
-            print(f"step {step + 1}: loss {card.scores['training_loss']}", flush=True)
-            recent.clear()
-            out.write_bytes(model_bytes(network, card))
+        losses.append(loss.item())
+        if len(losses) % 480 == 0:
+            print(f"step {len(losses)} of {stage.steps}: loss {np.mean(losses[-480:]):.3f}", flush=True)
+    return float(np.mean(losses[-480:]))
+
+
+def bundled_card(stages: tuple[Stage, ...], loss: float) -> ModelCard:
+    training = {
+        "data": "simulation only",
+        "seed": SEED,
+        "steps": sum(each.steps for each in stages),
+        "batch": BATCH,
+    }
+    return ModelCard(
+        "scanline",
+        ["cartilage", "bone"],
+        PIXEL_MM,
+        training=training,
+        scores={"training_loss": round(loss, 4)},
+    )
+
+
+def train_bundled(out: Path, stages: tuple[Stage, ...] = STAGES) -> None:
+    torch.manual_seed(SEED)
+    network = build_network("scanline", 2)
+    losses = [train_stage(network, stage, SEED + number) for number, stage in enumerate(stages)]
+    out.write_bytes(model_bytes(network, bundled_card(stages, losses[-1])))
 
 
 if __name__ == "__main__":
-    train_bundled(Path(sys.argv[1]), *map(int, sys.argv[2:]))
+    # One thread makes the run repeatable on a given kind of processor.
+    torch.set_num_threads(1)
+    cv2.setNumThreads(1)
+    train_bundled(Path(sys.argv[1]))

@@ -15,7 +15,8 @@ from ..io.device_set import Clipping
 from ..io.sweep import Sweep
 from ..reconstruction.fusion import Fusion, Tissue
 from ..report.samples import Sample, SampleKeeper
-from ..segmentation.segmenter import PreparedFrame, Segmenter
+from ..segmentation.preparation import PreparedFrame
+from ..segmentation.segmenter import Segmenter
 from .frame_guard import FrameGuard
 
 BATCH = 8

@@ -16,18 +16,17 @@ from ..io.images import IMAGE_SUFFIXES, read_image, write_mask
 from ..io.output import check_writable, staged, write_json
 from ..io.sequence_writer import write_sequence
 from ..io.sweep import CUT_OFF, Sweep, read_sweep
-from ..segmentation.masks import class_masks
+from ..segmentation.preparation import UNKNOWN_SIZE_NOTE
 from ..segmentation.segmenter import Segmenter, as_segmenter
 from .results import results_document
 
-_USUAL_DEPTH_MM = 40.0
-
 
 def segment_image(
-    pixels: np.ndarray, pixel_size_mm: float, model: Segmenter | Path | str | None = None
+    pixels: np.ndarray, pixel_size_mm: float | None, model: Segmenter | Path | str | None = None
 ) -> dict[str, np.ndarray]:
     """A boolean mask for each class. Pass a `Segmenter` to load the model only once."""
-    return class_masks(as_segmenter(model).contour(pixels, pixel_size_mm), pixels.shape[:2], pixel_size_mm)
+    segmenter = as_segmenter(model)
+    return segmenter.masks([segmenter.prepare(pixels, pixel_size_mm)])[0]
 
 
 def segment_files(
@@ -62,18 +61,14 @@ def segment_files(
                 _write_mask_sequence(folder / names[path][0], sweeps[path], size, segmenter, progress)
                 notes += [f"{path.name}: {note}" for note in sweeps[path].notes]
             else:
-                pixels = read_image(path)
-                size = (pixel_mm or _USUAL_DEPTH_MM / len(pixels),) * 2
-                masks = segment_image(pixels, size[0], segmenter)
-                for name, class_name in zip(names[path], segmenter.card.classes, strict=True):
-                    write_mask(folder / name, masks[class_name])
+                frame = segmenter.prepare(read_image(path), pixel_mm)
+                size = frame.frame_pixel_mm
+                for name, mask in zip(names[path], segmenter.masks([frame])[0].values(), strict=True):
+                    write_mask(folder / name, mask)
                 progress("Segmenting", done + 1, len(files))
             entries.append({"file": path.name, "pixel_size_mm": size[::-1], "masks": names[path]})
-        if pixel_mm is None and len(sweeps) < len(files):
-            notes.append(
-                f"With no --pixel-size, each picture was taken as {_USUAL_DEPTH_MM:g} mm high. "
-                "Give the true size for the best masks."
-            )
+        if pixel_mm is None and len(sweeps) < len(files) and segmenter.card.pixel_size_mm:
+            notes.append(UNKNOWN_SIZE_NOTE)
         document = results_document(inputs=entries, settings=segmenter.describe(), notes=notes)
         write_json(folder / "results.json", document)
     return notes
@@ -110,8 +105,7 @@ def _write_mask_sequence(
         )
         done = 0
         for batch in batches_ahead(pictures, 8):
-            for contour in segmenter.contours(batch):
-                yield label_map(**class_masks(contour, sweep.shape, size[0]))
+            yield from (label_map(*masks.values()) for masks in segmenter.masks(batch))
             progress("Segmenting", done := done + len(batch), len(fields))
 
     write_sequence(path, labels(), fields)

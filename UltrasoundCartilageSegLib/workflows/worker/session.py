@@ -93,6 +93,21 @@ class Session:
         self._progress("Writing", 0, 0)
         return {"report": str(result.save(folder, overwrite))}
 
+    def propose(self, plan: Plan, count: int) -> Message:
+        from ..labelling import propose
+
+        scan = self._synchronise(plan)
+        self._progress("Choosing frames", 0, 0)
+        frames = [itertools.chain(*_open(planned)) for planned in plan.sweeps]
+        return {"proposals": [vars(each) for each in propose(scan, frames, count)]}
+
+    def train(self, plan: Plan, dataset: str, out: str, **options: Any) -> Message:
+        from ..train import train
+
+        notes: list[str] = []
+        result = train(dataset, out, progress=self._progress, tell=notes.append, **options)
+        return {"model": out, "summary": "\n".join([str(result), *notes])}
+
     def scan(self, plan: Plan, source: dict[str, Any]) -> Message:
         """Scan the plan's last sweep live, until told to stop."""
         planned = plan.sweeps[-1]

@@ -1,0 +1,93 @@
+"""Correct the model's contours, and fine-tune on them."""
+
+from collections.abc import Callable
+from typing import Any
+
+import qt
+import slicer
+from slicer.i18n import tr as _
+
+from UltrasoundCartilageSegLib.networks.registry import ARCHITECTURES
+
+from . import widgets
+from .logic import ScanLogic
+from .source_section import SourceSection
+
+
+class RetrainSection:
+    def __init__(
+        self, logic: ScanLogic, layout: Any, source: SourceSection, guard: Callable[..., Any]
+    ) -> None:
+        self._logic, self._retraining, self._source = logic, logic.retraining, source
+
+        def button(name: str, text: str, action: Callable[[], None]) -> Any:
+            return widgets.button(name, text, guard(action, self._retraining))
+
+        form = widgets.section(layout, _("Correct and retrain"), collapsed=True)
+        self._dataset = widgets.named(qt.QLineEdit(str(logic.recordingsFolder / "dataset")), "datasetFolder")
+        self._subject = widgets.named(
+            qt.QLineEdit(), "subject", _("Keeps one person's frames on one side of the split.")
+        )
+        self._subject.placeholderText = _("a code, never a name")
+        self._propose = button("proposeFrames", _("Propose frames to correct"), lambda: logic.proposeFrames())
+        self._correcting = widgets.row(
+            button("editFrame", _("Edit"), self._retraining.edit),
+            button("acceptFrame", _("Add to dataset"), self._accept),
+            button("skipFrame", _("Skip"), self._retraining.skip),
+        )
+        fresh = {name: _("New {network}").format(network=each.title) for name, each in ARCHITECTURES.items()}
+        self._network = widgets.choice("network", {"": _("Fine-tune the present model"), **fresh})
+        self._minutes = widgets.named(qt.QDoubleSpinBox(), "minutes")
+        self._minutes.setRange(0.1, 1440)
+        self._minutes.decimals, self._minutes.value, self._minutes.suffix = 1, 2, " min"
+        self._train = button("train", "", self._toggleTraining)
+        self._use = button(
+            "useModel", _("Use the new model"), lambda: source.setModel(self._retraining.model)
+        )
+        self._progress = widgets.named(qt.QProgressBar(), "trainingProgress")
+        self._outcome = widgets.label("trainingOutcome")
+        browse = button("datasetBrowse", "…", self._browse)
+        browse.setMaximumWidth(32)
+        form.addRow(_("Dataset:"), widgets.row(self._dataset, browse))
+        form.addRow(_("Subject:"), self._subject)
+        form.addRow(self._propose)
+        form.addRow(self._correcting)
+        form.addRow(_("Network:"), widgets.row(self._network, self._minutes))
+        for widget in (widgets.row(self._train, self._use), self._progress, self._outcome):
+            form.addRow(widget)
+
+    def _browse(self) -> None:
+        chosen = qt.QFileDialog.getExistingDirectory(
+            slicer.util.mainWindow(), _("Dataset"), self._dataset.text
+        )
+        self._dataset.text = chosen or self._dataset.text
+
+    def _accept(self) -> None:
+        self._retraining.accept(self._dataset.text.strip(), self._subject.text.strip())
+
+    def _toggleTraining(self) -> None:
+        if self._retraining.isTraining:
+            self._retraining.cancel()
+            return
+        network = self._network.currentData or None
+        model = None if network else self._source.model or "bundled"
+        options = {"network": network, "device": self._source.device}
+        self._retraining.train(self._dataset.text.strip(), self._minutes.value, model, **options)
+
+    def refresh(self) -> None:
+        retraining = self._retraining
+        stage, done, total = retraining.progress
+        self._propose.enabled = not self._logic.isBusy and bool(self._logic.plan.sweeps)
+        self._correcting.enabled = bool(retraining.proposals)
+        self._train.text = _("Cancel training") if retraining.isTraining else _("Train")
+        self._use.enabled = retraining.model is not None and not self._logic.isBusy
+        self._progress.visible = retraining.isTraining
+        self._progress.setRange(0, total)
+        self._progress.value = done
+        left = _("{count} frames left to correct.").format(count=len(retraining.proposals))
+        lines = [
+            retraining.error,
+            left * bool(retraining.proposals),
+            stage if retraining.isTraining else retraining.outcome,
+        ]
+        self._outcome.text = "\n".join(filter(None, lines))

@@ -1,0 +1,47 @@
+from typing import Annotated
+
+from typer import Argument, Option
+
+from . import options
+
+
+def evaluate(
+    model: Annotated[str, Argument(help="A model file, or 'bundled'.")],
+    dataset: options.Dataset,
+    out: options.Out,
+    classes: options.Classes = "",
+    pixel_size: options.PixelSize = None,
+    all_frames: Annotated[
+        bool, Option("--all-frames", help="Include frames that the model learnt from.")
+    ] = False,
+    device: options.Device = "auto",
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Score a model on labelled frames: Dice, IoU and boundary distance, with its size and speed.
+
+    Example: uscartilage evaluate bundled my-frames --out scores
+    """
+    from ..workflows.evaluate import evaluate as run
+
+    with options.progress_bar() as progress:
+        results = run(
+            model,
+            dataset,
+            out=out,
+            classes=options.names(classes),
+            pixel_size_mm=pixel_size,
+            all_frames=all_frames,
+            device=device,
+            overwrite=overwrite,
+            progress=progress,
+        )
+    print(*results["notes"], f"Frames: {results['frames']['used']}", sep="\n")
+    for name in results["dice"]:
+        titles = {"dice": "Dice", "iou": "IoU", "pooled_dice": "pooled Dice", "boundary_mm": "boundary (mm)"}
+        scores = (
+            f"{title} {results[key][name]:.3f}"
+            for key, title in titles.items()
+            if results[key][name] is not None
+        )
+        print(f"{name}: {', '.join(scores) or 'not present'}")
+    print(f"Report: {out / 'report.html'}")

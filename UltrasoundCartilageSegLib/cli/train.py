@@ -1,0 +1,72 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from ..networks.registry import ARCHITECTURES
+from . import options
+
+
+def train(
+    dataset: options.Dataset,
+    out: Annotated[Path, Option(metavar="MODEL", help="The model file to write.")],
+    network: Annotated[str | None, Option(metavar="NAME", help=", ".join(ARCHITECTURES))] = None,
+    model: Annotated[str | None, Option(metavar="FILE", help="A model to fine-tune, or 'bundled'.")] = None,
+    minutes: options.Minutes = None,
+    epochs: options.Epochs = None,
+    preset: options.Preset = "default",
+    size: options.Size = None,
+    batch: options.Batch = None,
+    learning_rate: Annotated[float | None, Option(min=1e-8)] = None,
+    patience: Annotated[
+        int | None, Option(min=0, help="Validations without gain before stopping; 0 never stops.")
+    ] = None,
+    encoder: options.Encoder = None,
+    pretrained: options.Pretrained = False,
+    from_scratch: Annotated[
+        bool, Option("--from-scratch", help="Do not start from the bundled weights.")
+    ] = False,
+    classes: options.Classes = "",
+    pixel_size: options.PixelSize = None,
+    folds: Annotated[int, Option(min=2, help="One part in this many is held out.")] = 5,
+    fold: Annotated[int, Option(min=0, help="Which part; run each in turn for k-fold validation.")] = 0,
+    seed: options.Seed = 0,
+    float32: Annotated[bool, Option("--float32", help="No mixed precision.")] = False,
+    device: options.Device = "auto",
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Train or fine-tune a model. Repeat a killed command to resume it; use torchrun for several GPUs.
+
+    Example: uscartilage train my-frames --minutes 5 --out my-model.safetensors
+    """
+    from ..workflows.train import train as run
+
+    with options.progress_bar() as progress:
+        result = run(
+            dataset,
+            out,
+            model=model,
+            preset=preset,
+            classes=options.names(classes),
+            pixel_size_mm=pixel_size,
+            device=device,
+            overwrite=overwrite,
+            progress=progress,
+            tell=lambda note: print(note, flush=True),
+            network=network,
+            minutes=minutes,
+            epochs=epochs,
+            size=options.size(size),
+            batch=batch,
+            learning_rate=learning_rate,
+            patience=patience,
+            encoder=encoder,
+            pretrained=pretrained,
+            from_scratch=from_scratch or None,
+            folds=folds,
+            fold=fold,
+            seed=seed,
+            mixed_precision=not float32,
+        )
+    if result:
+        print(f"{result}\nModel: {out}\nCurves: {out}.html")

@@ -1,0 +1,1 @@
+"""Labelled frames, in the forms that labs keep them."""

@@ -1,0 +1,147 @@
+"""A dataset: found, checked and given class names before any work starts."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from ..core.errors import InputError
+from ..core.progress import Progress, silent
+from .description import Description
+from .frames import Findings, LabelledFrame
+from .picture_folders import child, read_picture_folder
+from .sequences import read_sequence_pair, sequences_in
+
+
+@dataclass
+class Dataset:
+    frames: list[LabelledFrame]
+    classes: list[str]
+    notes: list[str]
+
+    def read(self, frame: LabelledFrame) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+        """A frame's pixels, and a boolean mask for each of the dataset's classes."""
+        pixels, layers = frame.load()
+        masks = {name: np.zeros(pixels.shape, bool) for name in self.classes}
+        for key, layer in layers.items():
+            masks[frame.class_of[key]] |= layer
+        return pixels, masks
+
+    def only(self, frames: list[LabelledFrame]) -> "Dataset":
+        return replace(self, frames=frames)
+
+    @property
+    def subjects(self) -> list[str]:
+        return sorted({frame.subject for frame in self.frames if frame.subject})
+
+    @property
+    def class_of(self) -> dict[str, str]:
+        return {key: name for frame in self.frames for key, name in frame.class_of.items()}
+
+
+def read_dataset(
+    folder: Path | str,
+    classes: Sequence[str] = (),
+    pixel_size_mm: float | None = None,
+    known: dict[str, str] | None = None,
+    progress: Progress = silent,
+) -> Dataset:
+    """`classes` names the mask values in rising order. Otherwise dataset.json does, then `known`."""
+    root, findings = Path(folder), Findings()
+    if not root.is_dir():
+        raise InputError(f"There is no folder {root}. Give a dataset's folder.")
+    shared = Description.read(root)
+    subjects = [path for path in sorted(root.iterdir()) if path.is_dir() and _holds_frames(path)]
+    folders = [root] * _holds_frames(root) + subjects
+    for done, each in enumerate(folders):
+        progress("Checking the dataset", done, len(folders))
+        own, first = Description.read(each), len(findings.frames)
+        own.pixel_size_mm = own.pixel_size_mm or shared.pixel_size_mm
+        _read_folder(each, None if each == root else each.name, own, findings)
+        for frame in findings.frames[first:]:
+            named = {} if classes else shared.classes | own.classes
+            frame.class_of = {key: named[key] for key in frame.keys if key in named}
+            frame.pixel_mm = (pixel_size_mm, pixel_size_mm) if pixel_size_mm else frame.pixel_mm
+    notes = _notes(findings)
+    if findings.faults:
+        raise InputError(" ".join([_some(findings.faults, " "), *notes]))
+    if not any(frame.keys for frame in findings.frames):
+        raise InputError(
+            f"{root} holds no labelled frame. It needs images/ and masks/ with matching names, or sequences "
+            "with NAME_masks or NAME.seg.nrrd beside them, in it or in a folder for each subject. "
+            + " ".join(notes)
+        )
+    return Dataset(findings.frames, _name_classes(findings.frames, classes, known or {}, notes), notes)
+
+
+def _holds_frames(folder: Path) -> bool:
+    return not folder.name.startswith(".") and bool(child(folder, "images") or sequences_in(folder))
+
+
+def _read_folder(folder: Path, subject: str | None, description: Description, findings: Findings) -> None:
+    read_picture_folder(folder, subject, description, findings)
+    for path, labels in sequences_in(folder).items():
+        try:
+            if labels:
+                read_sequence_pair(path, labels, subject, description, findings)
+            elif not child(folder, "images"):
+                findings.without_mask.append(path.name)
+        except InputError as error:
+            findings.faults.append(str(error))
+
+
+def _some(names: list[str], between: str = ", ") -> str:
+    return between.join(names[:20]) + (f" and {len(names) - 20} more" if len(names) > 20 else "")
+
+
+def _notes(findings: Findings) -> list[str]:
+    empty = [frame.name for frame in findings.frames if not frame.keys]
+    lists = {
+        "Left out, having no mask": findings.without_mask,
+        "Left out, having no picture": findings.without_picture,
+        "Empty masks, taken to show nothing": empty,
+    }
+    notes = [f"{title}: {_some(names)}." for title, names in lists.items() if names]
+    if findings.unlabelled:
+        notes.append(f"{findings.unlabelled} frames of sequences have no label, and are left out.")
+    return notes
+
+
+def _rank(key: str) -> tuple[int, int, str]:
+    """Values rise; colours go red, green, blue; segments keep to the alphabet."""
+    if key.startswith("#"):
+        return 1, int(key[5:7] + key[3:5] + key[1:3], 16), ""
+    return (0, int(key), "") if key.isdecimal() else (2, 0, key)
+
+
+def _name_classes(
+    frames: list[LabelledFrame], given: Sequence[str], known: dict[str, str], notes: list[str]
+) -> list[str]:
+    unnamed = sorted({key for frame in frames for key in frame.keys if key not in frame.class_of}, key=_rank)
+    is_binary = all(len(frame.keys) < 2 for frame in frames) and (
+        len(unnamed) == 1 or unnamed == ["1", "255"]
+    )
+    if given and len(given) != (1 if is_binary else len(unnamed)):
+        raise InputError(
+            f"The masks hold {', '.join(unnamed)}, but --classes names {len(given)}. Name each in that order."
+        )
+    names = {}
+    for place, key in enumerate(unnamed):
+        if given:
+            names[key] = given[0 if is_binary else place]
+        elif _rank(key)[0] == 2:
+            names[key] = key
+        elif key in known:
+            names[key] = known[key]
+        else:
+            names[key] = next(iter(known.values()), "cartilage") if is_binary else f"class {key.lstrip('#')}"
+    if guessed := [f"{key} is {name}" for key, name in names.items() if not given and key != name]:
+        notes.append(f"In the masks, {', '.join(guessed)}. Rename them with --classes or dataset.json.")
+    for frame in frames:
+        frame.class_of = {key: frame.class_of.get(key) or names[key] for key in frame.keys}
+    pairs = sorted(
+        {pair for frame in frames for pair in frame.class_of.items()},
+        key=lambda pair: (_rank(pair[0]), pair[1]),
+    )
+    return list(dict.fromkeys(name for _, name in pairs))
