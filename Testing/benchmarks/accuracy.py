@@ -52,7 +52,7 @@ def covered_share(scan, surface):
 def elbows():
     segmenter = Segmenter()
     print("seed  to MRI  from MRI  unregistered  bone side  covered  pose error  certain")
-    for seed in range(101, 111):
+    for seed in range(111, 121):
         scan = ElbowScan(seed)
         with tempfile.TemporaryDirectory() as name:
             scan.write(Path(name))

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from array import array
 from pathlib import Path
 
 import numpy as np
@@ -32,11 +33,19 @@ def replaying(folder, frame_rate):
             server.kill()
 
 
+def own_megabytes(process):
+    """Without the libraries' pages, which the system drops and reloads as it likes."""
+    info = process.memory_info()
+    return (info.rss - getattr(info, "shared", 0)) / 1e6
+
+
 def timed(function, durations):
+    """Into a flat array: a growing list of tuples would itself set off long garbage collections."""
+
     def call(*arguments):
-        start = time.perf_counter()
+        start, work = time.perf_counter(), time.thread_time()
         function(*arguments)
-        durations.append((start, time.perf_counter() - start))
+        durations.extend((start, time.thread_time() - work, time.perf_counter() - start))
 
     return call
 
@@ -45,12 +54,13 @@ def paced_through_the_panel(folder, minutes):
     from UltrasoundCartilageSegLib import read_sweep
     from UltrasoundCartilageSegLib.io.recording import recording_parts
 
-    host, ticks, surfaces, memory, latencies = Host(folder), [], [], [], []
+    host, memory, latencies = Host(folder), [], []
+    ticks, refreshes, surfaces = array("d"), array("d"), array("d")
     logic = host.logic
     logic.runDemo(live=False)  # loads the network, as opening the module does
     host.finish()
     logic.jobs._advance = timed(logic.jobs._advance, ticks)
-    logic.jobs._onTick = timed(logic.jobs._onTick, refreshes := [])
+    logic.jobs._onTick = timed(logic.jobs._onTick, refreshes)
     logic.nodes.showSurface = timed(logic.nodes.showSurface, surfaces)
     worker = psutil.Process(logic.jobs.worker.processId)
     with replaying(folder, 30) as port:
@@ -59,9 +69,9 @@ def paced_through_the_panel(folder, minutes):
             host.waitFor(
                 lambda share=share: logic.status and logic.status["frames"] >= share * minutes * 1800, 600
             )
-            memory.append((worker.memory_info().rss / 1e6, psutil.Process().memory_info().rss / 1e6))
+            memory.append([own_megabytes(each) for each in (worker, psutil.Process())])
             latencies.append(logic.status["latency_s"])
-        scanning, gaps = len(ticks), np.diff([start for start, _ in surfaces])
+        scanning, gaps = len(ticks) // 3, np.diff(surfaces[::3])
         logic.stop()
         frames = logic.wait()["frames"]
     host.widget.cleanup()
@@ -73,7 +83,7 @@ def paced_through_the_panel(folder, minutes):
     # Replay passes on each frame's fields, so a lost frame would break the cycle of poses.
     poses = [frame.image_to_reference for frame in recorded]
     breaks = sum(not np.allclose(a, b, atol=1e-3) for a, b in zip(poses, poses[450:], strict=False))
-    work_ms = 1e3 * (np.array(ticks)[:, 1] + np.array(refreshes)[:, 1])
+    work_ms, wall_ms = 1e3 * np.add(ticks, refreshes).reshape(-1, 3)[:, 1:].T
     print(f"Frames: {len(recorded)} recorded, {frames['used']} fused, {breaks} out of sequence")
     for name, values in zip(("Worker", "Panel"), np.transpose(memory), strict=True):
         print(f"{name} memory: {values[0]:.0f} MB after a tenth of the time, {values[-1]:.0f} MB at the end")
@@ -81,6 +91,9 @@ def paced_through_the_panel(folder, minutes):
     print(f"Surface refreshes: {1 / gaps.mean():.1f} a second, longest gap {gaps.max():.2f} s")
     print(
         f"Main thread a tick: median {np.median(work_ms):.1f} ms, longest {work_ms[:scanning].max():.1f} ms"
+    )
+    print(
+        f"With waits for a core: {(wall_ms > 20).sum()} of {len(wall_ms)} over 20 ms, longest {wall_ms.max():.0f}"
     )
     print(f"Main thread while showing the result: longest {work_ms[scanning:].max():.1f} ms")
 

@@ -93,7 +93,9 @@ def test_segment_writes_pictures_and_a_sequence_with_the_same_poses(run, elbow, 
     Image.fromarray(elbow.frame(40)).save(tmp_path / "one.png")
     shutil.copy(elbow.sweep, tmp_path)
     inputs = [tmp_path / "one.png", tmp_path / "elbow.igs.mha"]
-    run("segment", *inputs, "--pixel-size", 35 / 384, "--out", tmp_path)
+    for each in inputs:
+        run("segment", each, "--pixel-size", 35 / 384, "--out", tmp_path)
+    assert len(json.loads((tmp_path / "results.json").read_text(encoding="utf-8"))["inputs"]) == 2
     masks = read_sweep(tmp_path / "elbow_masks.igs.mha", elbow.config)
     np.testing.assert_array_equal(masks.poses, read_sweep(elbow.sweep, elbow.config).poses)
     truth = elbow.true_labels(40) == 1

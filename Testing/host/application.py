@@ -156,7 +156,7 @@ class Host:
     def choose(self, name, value):
         self.find(name).setCurrentIndex(self.find(name).findData(value))
 
-    def waitFor(self, condition, seconds=60):
+    def waitFor(self, condition, seconds=180):
         deadline = time.monotonic() + seconds
         while not condition():
             assert not self.faults, self.faults

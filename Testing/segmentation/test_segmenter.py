@@ -7,6 +7,7 @@ from Testing.support import KNEE_PIXEL_MM
 from UltrasoundCartilageSegLib import InputError, Segmenter, segment_image
 from UltrasoundCartilageSegLib.evaluation.overlap import dice
 from UltrasoundCartilageSegLib.io.images import read_image
+from UltrasoundCartilageSegLib.segmentation.imaging_region import crop_to_picture
 from UltrasoundCartilageSegLib.segmentation.interfaces import trace_band
 from UltrasoundCartilageSegLib.segmentation.model_file import BUNDLED_MODEL, load_model, standardise
 from UltrasoundCartilageSegLib.training.bundled_recipe import Stage, train_bundled
@@ -21,6 +22,16 @@ def test_real_knees(data, segmenter):
         assert not any(found[280:].any() or found[:, 600:].any() for found in masks.values())
     assert len(scores) == 3
     assert np.mean(scores) >= 0.88
+
+
+def test_a_frame_for_a_dataset_keeps_its_anatomy_and_loses_its_text(data):
+    screen = read_image(data / "knee-cartilage/scout/Subject001_L_02.png")
+    picture, (rows, columns) = crop_to_picture(screen, (KNEE_PIXEL_MM, KNEE_PIXEL_MM))
+    assert 125 < columns.start < 145 and 550 < columns.stop < 570
+    np.testing.assert_array_equal(
+        picture[: 250 - rows.start, 100:300], screen[rows, columns][: 250 - rows.start, 100:300]
+    )
+    assert screen[325:355, 390:460].max() > 200 and not picture[320 - rows.start :].any()
 
 
 @pytest.mark.parametrize("shape", [(200, 200), (384, 700), (1100, 1100)])
@@ -44,7 +55,7 @@ def test_edges_are_sub_pixel_and_a_step_survives():
     top = np.where(np.arange(40) < 20, 10.3, 22.8)
     rows = np.arange(50)[:, None]
     logits = (3 * np.minimum(rows - top, top + 7.4 - rows)).astype(np.float32)
-    upper, lower, _ = trace_band(logits, 0.12, 0.24, 0.9, True)
+    upper, lower, _ = trace_band(logits, 0.12, 0.24, 0.9, 3.5)
     np.testing.assert_allclose([upper, lower], [top, top + 7.4], atol=0.1)
 
 

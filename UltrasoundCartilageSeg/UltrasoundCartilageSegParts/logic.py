@@ -253,9 +253,11 @@ class ScanLogic(slicer.util.VTKObservationMixin):
 
     def _onState(self, state: Reply) -> None:
         self.status, self.progress = state["status"], state["progress"]
-        if state["frame"]:
+        hasPreview = state["preview"] and len(state["preview"].triangles)
+        # Making the surface's nodes is work enough for one tick.
+        if state["frame"] and not (hasPreview and self.nodes.get("Surface") is None):
             self._view.show(**state["frame"])
-        if state["preview"] and len(state["preview"].triangles):
+        if hasPreview:
             self.nodes.showSurface(state["preview"])
 
     def _onTick(self) -> None:

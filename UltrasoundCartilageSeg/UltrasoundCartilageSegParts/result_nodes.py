@@ -71,7 +71,7 @@ class ResultNodes:
             self._model("BoneSide", _("Bone side"), reply["bone_side"]).SetDisplayVisibility(False)
             yield
         segmentation = self.node("Segmentation", "vtkMRMLSegmentationNode", _("Ultrasound segmentation"))
-        fillSegmentation(segmentation, reply["solid"], reply["results"]["settings"]["tissue"])
+        fillSegmentation(segmentation, reply["solid"].unpacked(), reply["results"]["settings"]["tissue"])
         yield
         if comparison := reply["results"]["comparison"]:
             self.get("Surface").SetDisplayVisibility(False)

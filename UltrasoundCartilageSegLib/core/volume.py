@@ -12,3 +12,19 @@ MAX_VOXELS = 500_000_000
 class Volume:
     voxels: np.ndarray  # indexed [k, j, i]
     ijk_to_ras: np.ndarray
+
+
+class PackedMask:
+    """A mask at an eighth of its size, for sending."""
+
+    def __init__(self, mask: Volume) -> None:
+        self._bits, self._shape, self._ijk_to_ras = (
+            np.packbits(mask.voxels),
+            mask.voxels.shape,
+            mask.ijk_to_ras,
+        )
+
+    def unpacked(self) -> Volume:
+        return Volume(
+            np.unpackbits(self._bits, count=int(np.prod(self._shape))).reshape(self._shape), self._ijk_to_ras
+        )

@@ -15,7 +15,7 @@ import numpy as np
 from .sequence_writer import LAST_LINE, frame_lines, opening_lines
 
 RECORDING_NAME = "recording.igs.mha"
-RESERVED_BYTES = 900 * 40_000  # about half an hour at 30 frames a second
+RESERVED_BYTES = 900 * 40_000  # twenty minutes or more at 30 frames a second
 _LINE = 900  # PLUS reads lines of up to 1000 characters
 _PADDING = b"Padding ="
 _TIDY_UP_TO_BYTES = 1 << 30

@@ -134,9 +134,9 @@ def _layout(general: dict[str, str]) -> tuple[tuple[int, int, int], int]:
         if kinds[0] in ("list", "time"):
             raise InputError("its frames are interleaved. Save it as a PLUS .igs.mha sequence.")
         channels = sizes.pop(0)
-    columns, rows, *depth, count = (
-        [*sizes, 1][:3] if len(sizes) == 2 else [*sizes, 0, 0][: max(3, len(sizes))]
-    )
+    if len(sizes) < 2:
+        raise InputError(f"its size '{text}' has no height. Save it again.")
+    columns, rows, *depth, count = sizes if len(sizes) > 2 else [*sizes, 1]
     if any(size != 1 for size in depth):
         raise InputError(f"its frames are 3D ({text}). Give a sweep of 2D frames.")
     if max(rows, columns) > MAX_FRAME_SIDE or count > MAX_FRAMES or not 1 <= channels <= 4:

@@ -19,7 +19,7 @@ def model_kind(model: Surface) -> Literal["sheet", "shell", "solid"]:
     rim = model.vertices[model.edges[model.open_edges.ravel()]]
     rim_mm = np.linalg.norm(rim[:, 0] - rim[:, 1], axis=1).sum()
     thin = 2 * abs(_signed_volumes(model).sum()) / model.area_mm2 < _THICKEST_SHELL_MM
-    if thin and leak < 0.05 and _outward_share(model) < 0.85 and _outward_share(model) > 0.15:
+    if thin and leak < 0.05 and 0.15 < _outward_share(model) < 0.85:
         return "shell"
     return "solid" if leak < 0.15 and rim_mm < 2.5 * np.sqrt(model.area_mm2) else "sheet"
 
@@ -54,7 +54,6 @@ def _outwardness(model: Surface) -> np.ndarray:
     offsets = centres - np.average(centres, 0, model.triangle_areas)
     spread = np.cov(offsets.T, aweights=model.triangle_areas)
     outward = unit(offsets @ np.linalg.inv(spread + 0.05 * np.trace(spread) * np.eye(3)))
-    # A shell's two sides face opposite ways along one line: that line is what is being signed.
     return np.einsum("ni,ni->n", outward, unit(model.area_vectors))
 
 

@@ -7,6 +7,7 @@ from ..core.resample import resize
 
 _CELL_MM = 0.5
 _SEARCH_MM = (0.12, 0.24)
+_FURTHEST_ECHO_MM = 7.0
 _NARROWEST_MM = 12.0
 
 
@@ -53,10 +54,11 @@ def crop_to_picture(
         )
     )
     picture = frame[rows, columns].copy()
-    # Writing is pure ink on pure black, whereas echoes fade through the greys.
-    greys = cv2.blur(((picture > 4) & (picture < 100)).astype(np.float32), (31, 31))
-    ink = cv2.dilate(((picture > 140) & (greys < 0.2)).astype(np.uint8), np.ones((7, 7), np.uint8))
-    picture[ink > 0] = 0
+    tissue = cv2.blur((picture > 2).astype(np.float32), (25, 25)) > 0.85
+    if tissue.any():
+        # A bone's echo can lie under black cartilage, but never this far from any tissue.
+        apart_mm = cv2.distanceTransform((~tissue).astype(np.uint8), cv2.DIST_L2, 3) * min(pixel_mm)
+        picture[apart_mm > _FURTHEST_ECHO_MM] = 0
     return picture, (rows, columns)
 
 

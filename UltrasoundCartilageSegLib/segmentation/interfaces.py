@@ -10,13 +10,13 @@ _LARGEST_RISE_MM = 0.7  # between neighbouring scan lines of one piece
 
 @numba.njit(cache=True, nogil=True)
 def trace_band(
-    logits: np.ndarray, row_mm: float, column_mm: float, sure: float, trims_ends: bool
+    logits: np.ndarray, row_mm: float, column_mm: float, sure: float, trim_mm: float
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The upper edge, lower edge and peak probability of the strongest band on each scan line.
 
     Edges are in rows, with pixel centres at whole numbers; NaN where there is no band. A beam
     ends at the first bone, so a scan line holds one band at most. An unbroken piece counts only
-    if a stretch of it reaches the probability `sure`.
+    if a stretch of it reaches the probability `sure`, and loses up to `trim_mm` of each fading end.
     """
     rows, columns = logits.shape
     best = np.zeros(columns, np.float32)
@@ -42,7 +42,13 @@ def trace_band(
             upper[column] = _edge(line, start, -1, peak[column] / 2)
             lower[column] = _edge(line, end, 1, peak[column] / 2)
     _drop_doubtful(
-        upper, lower, peak, _LARGEST_RISE_MM / row_mm, _SHORTEST_PIECE_MM / column_mm, sure, trims_ends
+        upper,
+        lower,
+        peak,
+        _LARGEST_RISE_MM / row_mm,
+        _SHORTEST_PIECE_MM / column_mm,
+        sure,
+        int(trim_mm / column_mm),
     )
     return upper, lower, peak
 
@@ -71,7 +77,7 @@ def _drop_doubtful(
     largest_rise: float,
     shortest: float,
     sure: float,
-    trims_ends: bool,
+    most_trimmed: int,
 ) -> None:
     middle = (upper + lower) / 2
     start = 0
@@ -79,7 +85,7 @@ def _drop_doubtful(
         if column == len(middle) or not abs(middle[column] - middle[column - 1]) <= largest_rise:
             first, last = start, start
             if (peak[start:column] >= sure).sum() >= shortest:
-                first, last = _without_fading_ends(peak, start, column) if trims_ends else (start, column)
+                first, last = _without_fading_ends(peak, start, column, most_trimmed)
             for dropped in (slice(start, first), slice(last, column)):
                 upper[dropped] = lower[dropped] = np.nan
                 peak[dropped] = 0
@@ -87,12 +93,9 @@ def _drop_doubtful(
 
 
 @numba.njit(cache=True, nogil=True)
-def _without_fading_ends(peak: np.ndarray, start: int, stop: int) -> tuple[int, int]:
+def _without_fading_ends(peak: np.ndarray, start: int, stop: int, most: int) -> tuple[int, int]:
     """A network carries a band on past its true end, with far less conviction than along the rest."""
-    usual = min(np.median(peak[start:stop]), 0.9995)
-    least = _chance(_END_CONVICTION * np.log(usual / (1 - usual)))
-    while start > 0 and peak[start] < least:
-        start += 1
-    while stop < len(peak) and peak[stop - 1] < least:
-        stop -= 1
-    return start, stop
+    usual = min(np.median(peak[start:stop]), 0.9995)  # at least 0.5, so some line always stays
+    least = min(_chance(_END_CONVICTION * np.log(usual / (1 - usual))), usual)
+    sure = np.flatnonzero(peak[start:stop] >= least)
+    return min(start + sure[0], start + most), max(start + sure[-1] + 1, stop - most)

@@ -21,6 +21,7 @@ from .runtime import Runtime
 _BATCH_PIXELS = 1 << 20  # keeps a large network's memory small
 # Dark muscle on bone can look like cartilage, but seldom convincingly for long.
 _SURE = {"cartilage": 0.9, "bone": 0.6}
+_TRIM_MM = {"cartilage": 3.5}
 
 
 class Segmenter:
@@ -98,7 +99,7 @@ class Segmenter:
                 np.ascontiguousarray(values[:height, :width]),
                 *working_mm,
                 sure.get(name, 0.5),
-                name == "cartilage",
+                _TRIM_MM.get(name, 0.0),
             )
             if name == "cartilage":
                 rows[: Interface.BONE], confidence[: Interface.BONE] = (upper, lower), peak

@@ -1,8 +1,10 @@
 """Masks for pictures and for sweeps."""
 
+import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -52,8 +54,9 @@ def segment_files(
     if count > 1:
         raise InputError(f"Two inputs would both write {repeated}. Segment them into separate folders.")
     inputs = files + [path for sweep in sweeps.values() for path in sweep.input_paths]
-    check_writable([out / name for name in [*outputs, "results.json"]], inputs, overwrite)
-    notes, entries = [], []
+    earlier = _earlier_entries(out)
+    check_writable([out / name for name in outputs + ["results.json"] * (not earlier)], inputs, overwrite)
+    notes, entries = [], [entry for entry in earlier if entry["masks"][0] not in outputs]
     with staged(out) as folder:
         for done, path in enumerate(files):
             if path in sweeps:
@@ -66,12 +69,28 @@ def segment_files(
                 for name, mask in zip(names[path], segmenter.masks([frame])[0].values(), strict=True):
                     write_mask(folder / name, mask)
                 progress("Segmenting", done + 1, len(files))
-            entries.append({"file": path.name, "pixel_size_mm": size[::-1], "masks": names[path]})
+            entries.append(
+                {
+                    "file": path.name,
+                    "model": segmenter.name,
+                    "pixel_size_mm": size[::-1],
+                    "masks": names[path],
+                }
+            )
         if pixel_mm is None and len(sweeps) < len(files) and segmenter.card.pixel_size_mm:
             notes.append(UNKNOWN_SIZE_NOTE)
         document = results_document(inputs=entries, settings=segmenter.describe(), notes=notes)
         write_json(folder / "results.json", document)
     return notes
+
+
+def _earlier_entries(out: Path) -> list[dict[str, Any]]:
+    """Masks can gather in one folder over several runs, and results.json then lists them all."""
+    try:
+        entries = json.loads((out / "results.json").read_text(encoding="utf-8"))["inputs"]
+        return [entry for entry in entries if entry["masks"]]
+    except (OSError, ValueError, LookupError, TypeError):  # absent, or another job's
+        return []
 
 
 def _expand(path: Path) -> list[Path]:

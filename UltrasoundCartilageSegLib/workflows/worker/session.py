@@ -12,6 +12,7 @@ import numpy as np
 
 from ...core.errors import InputError
 from ...core.progress import Progress
+from ...core.volume import PackedMask
 from ...igtl.client import Client
 from ...io.calibration import Config
 from ...io.recording import recording_parts
@@ -74,7 +75,7 @@ class Session:
         reply = {
             "surface": plain(result.surface),
             "bone_side": result.bone_side and plain(result.bone_side),
-            "solid": result.solid,
+            "solid": PackedMask(result.solid),
             "results": result.to_dict(),
             "summary": result.summary,
         }

@@ -1,0 +1,21 @@
+"""Takes the manual's pictures: python -m Testing.host.screenshots, on a (virtual) screen."""
+
+import tempfile
+
+import slicer
+
+from Testing.host.application import Host
+from Testing.support import ROOT
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        host = Host(folder)
+        view = slicer.mrmlScene.GetSingletonNode("1", "vtkMRMLViewNode")
+        view.SetBoxVisible(False)
+        view.SetAxisLabelsVisible(False)
+        host.click("startStop")
+        host.waitFor(lambda: host.logic.status and host.logic.status["frames"] > 175)
+        host.screenshot(ROOT / "docs/images/panel-scanning.png")
+        host.finish()
+        host.screenshot(ROOT / "docs/images/panel-compared.png")
+        host.widget.cleanup()
