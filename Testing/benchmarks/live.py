@@ -92,9 +92,8 @@ def paced_through_the_panel(folder, minutes):
     print(
         f"Main thread a tick: median {np.median(work_ms):.1f} ms, longest {work_ms[:scanning].max():.1f} ms"
     )
-    print(
-        f"With waits for a core: {(wall_ms > 20).sum()} of {len(wall_ms)} over 20 ms, longest {wall_ms.max():.0f}"
-    )
+    slow = (wall_ms > 20).sum()
+    print(f"With waits for a core: {slow} of {len(wall_ms)} over 20 ms, longest {wall_ms.max():.0f}")
     print(f"Main thread while showing the result: longest {work_ms[scanning:].max():.1f} ms")
 
 
