@@ -27,7 +27,7 @@ def test_a_flat_layer_is_displayed_as_refraction_predicts(degrees, displayed):
     pose, turn = np.eye(4), np.radians(degrees)
     pose[:2, :2] = [[np.cos(turn), -np.sin(turn)], [np.sin(turn), np.cos(turn)]]
     pose[1, 3] = 2
-    hit = cast(layer, pose, np.zeros(1), 35)
+    hit = cast([layer], pose, np.zeros(1), 35)
     assert hit.articular_mm[1, 0] == pytest.approx(13 / np.cos(turn), abs=0.01)
     assert hit.bone_mm[1, 0] - hit.articular_mm[1, 0] == pytest.approx(displayed, abs=0.01)
 

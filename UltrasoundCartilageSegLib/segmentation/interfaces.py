@@ -5,6 +5,7 @@ import numpy as np
 
 _SHORTEST_PIECE_MM = 1.5
 _END_CONVICTION = 0.6  # as a share of a piece's median log-odds
+_SHARPEST_BEND_MM = 0.15
 _LARGEST_RISE_MM = 0.7  # between neighbouring scan lines of one piece
 
 
@@ -50,7 +51,17 @@ def trace_band(
         sure,
         int(trim_mm / column_mm),
     )
+    for edge in (upper, lower):
+        _smooth(edge, _SHARPEST_BEND_MM / row_mm)
     return upper, lower, peak
+
+
+@numba.njit(cache=True, nogil=True)
+def _smooth(edge: np.ndarray, sharpest: float) -> None:
+    """Takes out the jitter between scan lines. Slopes stay, and so does a bend as sharp as a step's."""
+    for _ in range(2):
+        bend = edge[:-2] - 2 * edge[1:-1] + edge[2:]
+        edge[1:-1] += np.where(np.abs(bend) < sharpest, bend / 4, 0)
 
 
 @numba.njit(cache=True, nogil=True)

@@ -63,6 +63,7 @@ def prepare(
     shape = card.input_size or _working_shape(card, pixels.shape, pixel_mm)
     picture, region = resize(to_8_bits(pixels), *shape), np.s_[0 : shape[0], 0 : shape[1]]
     if card.pixel_size_mm:
+        picture = picture - picture.min()  # so that the padding matches a screen whose black is grey
         picture = picture[region := find_imaging_region(picture, card.pixel_size_mm)]
     multiple = ARCHITECTURES[card.architecture].size_multiple
     below, beside = (-size % n for size, n in zip(picture.shape, multiple, strict=True))

@@ -10,6 +10,7 @@ from ..core.contours import BONE_LINE_MM
 from .noise import blur_curve, log_uniform, smooth_curve, smooth_field
 
 STEEPEST_LABEL_COS = 0.45
+RENDER_MM = (0.09, 0.18)  # the random frames' pixels
 _DB = np.float32(np.log(10) / 10)
 
 
@@ -49,6 +50,7 @@ class Appearance:
     lateral_sigma_mm: float = 0.2
     looks: int = 2
     cartilage_db: float = -18.0
+    cartilage_spread_db: float = 1.2  # along the band
     haze_texture: float = 0.0  # how much of soft tissue's texture shows inside cartilage
     haze_slope_db: float = 0.0  # how much darker its bottom is than its top
     surface_softness_mm: float = 0.0  # over which soft tissue fades into cartilage
@@ -68,6 +70,10 @@ class Appearance:
     dynamic_range_db: float = 60.0
     tissue_grey: float = 0.42
     gamma: float = 1.2
+
+    @property
+    def palest_db(self) -> float:
+        return -1.0 if self.cartilage_spread_db > 2 else np.inf
 
     @classmethod
     def random(cls, rng: np.random.Generator, has_cartilage: bool) -> "Appearance":
@@ -118,6 +124,15 @@ class Appearance:
             )
         return look
 
+    def less_even(self, rng: np.random.Generator) -> "Appearance":
+        """Cartilage that is plain in one stretch and barely darker than tissue in the next."""
+        look = self
+        if rng.random() < 0.5:
+            look = replace(look, cartilage_spread_db=rng.uniform(2, 0.4 * max(-self.cartilage_db, 6)))
+        if rng.random() < 0.3 and self.haze_texture:
+            look = replace(look, cartilage_db=-rng.uniform(6, 14), haze_texture=rng.uniform(0.4, 1))
+        return replace(look, echo_roughness_db=rng.uniform(1, 6)) if rng.random() < 0.3 else look
+
 
 def faded_db(cosine: np.ndarray, fade_deg: float) -> np.ndarray:
     """How much weaker a smooth interface echoes when the beam meets it at a slant."""
@@ -156,7 +171,7 @@ def render(
         np.exp(_DB * tissue_db),
         interfaces.articular_mm / row_mm,
         interfaces.bone_mm / row_mm,
-        np.exp(_DB * varying(look.cartilage_db, 1.2, 7)),
+        np.exp(_DB * np.minimum(varying(look.cartilage_db, look.cartilage_spread_db, 7), look.palest_db)),
         line_power(look.surface_echo_db, interfaces.articular_cos, look.surface_fade_deg),
         line_power(look.bone_echo_db, interfaces.bone_cos, look.bone_fade_deg),
         shadow_share,

@@ -47,7 +47,7 @@ class ElbowScan:
     ) -> None:
         self.seed, self.size = seed, size
         self.humerus = Humerus(seed)
-        self.anatomy = self.humerus.anatomy()
+        self.bodies = [self.humerus.anatomy()]
         rng = np.random.default_rng([seed, 1])
         self.anatomy_to_reference = random_rigid(rng, 60)
         self._anatomy_to_mri = random_rigid(rng, 80)
@@ -76,7 +76,7 @@ class ElbowScan:
 
     @cached_property
     def interfaces(self) -> list[Interfaces]:
-        return [cast(self.anatomy, pose, _ACROSS_MM, FIELD_MM) for pose in self.face_poses]
+        return [cast(self.bodies, pose, _ACROSS_MM, FIELD_MM) for pose in self.face_poses]
 
     def frame(self, index: int) -> np.ndarray:
         interfaces = self.interfaces[index]

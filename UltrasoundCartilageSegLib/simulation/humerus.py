@@ -4,7 +4,8 @@ The joint's axis is x, from medial to lateral; y is anterior and z proximal. Sur
 that axis, at angles that run from anterior (0) towards distal.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 from scipy import ndimage
@@ -27,6 +28,17 @@ class Anatomy:
     bone: np.ndarray
     origin_mm: np.ndarray
     voxel_mm: float
+    cut: np.ndarray = field(
+        default_factory=lambda: np.array([0, 0, 0, -99.0])
+    )  # gone where this plane is > 0
+
+    def axes(self) -> tuple[np.ndarray, ...]:
+        """The grid's x, y and z, shaped to broadcast."""
+        lines = (
+            start + self.voxel_mm * np.arange(n)
+            for start, n in zip(self.origin_mm, self.outer.shape, strict=True)
+        )
+        return np.ix_(*(line.astype(np.float32) for line in lines))
 
 
 class Humerus:
@@ -81,7 +93,7 @@ class Humerus:
         return PchipInterpolator(list(knots), list(knots.values()))
 
     def anatomy(self, voxel_mm: float = 0.35) -> Anatomy:
-        origin = np.array([-38.0, -18.0, -20.0])
+        origin = np.array([-38.0, -18.0, -30.5])
         x, y, z = (
             np.arange(start, stop, voxel_mm, dtype=np.float32)
             for start, stop in zip(origin, (38, 20, 34), strict=True)
@@ -91,7 +103,7 @@ class Humerus:
         turn = np.minimum(np.degrees(turn), len(_ANGLES) - 1.001)
         column, share = turn.astype(int), (turn % 1).astype(np.float32)
 
-        def field(table: np.ndarray) -> np.ndarray:
+        def radial(table: np.ndarray) -> np.ndarray:
             rows = ndimage.map_coordinates(
                 table.astype(np.float32),
                 np.meshgrid((x - _POSITIONS_MM[0]) / _STEP_MM, np.arange(len(_ANGLES)), indexing="ij"),
@@ -103,10 +115,19 @@ class Humerus:
         shaft = (np.hypot(x[:, None, None] / half_width, (y[:, None] + 2) / 7) - 1) * 7
         shaft = np.maximum(shaft, 2 - z)
         covering = self._radial_thickness * np.clip(self._inside_mm / _RIM_MM + 0.5, 0, 1)
-        outer, bone = field(self._bone_radius + covering), field(self._bone_radius)
+        outer, bone = radial(self._bone_radius + covering), radial(self._bone_radius)
         return Anatomy(np.minimum(outer, shaft), np.minimum(bone, shaft), origin, voxel_mm)
 
+    def radius_mm(self, x_mm: float, angle_deg: float) -> float:
+        """Of the articular surface."""
+        index = [[(x_mm - _POSITIONS_MM[0]) / _STEP_MM], [angle_deg - np.degrees(_ANGLES[0])]]
+        return float(ndimage.map_coordinates(self._bone_radius + self._radial_thickness, index, order=1)[0])
+
     def articular_surface(self) -> Surface:
+        return self._articular
+
+    @cached_property
+    def _articular(self) -> Surface:
         return self._sheet(self._bone_radius + self._radial_thickness)
 
     def bone_side_surface(self) -> Surface:

@@ -18,6 +18,9 @@ class Pass:
     start_deg: float  # about the joint's axis, from anterior towards distal
     end_deg: float
     lean_deg: float = 0.0  # within the image plane
+    tilt_deg: float = 0.0  # about the joint's axis, beyond the rocking
+    spin_deg: float = 0.0  # about the beam: 90 is a long view
+    travel_mm: float = 0.0  # sideways during the stroke, centred on its offset
 
 
 def hand_path(rng: np.random.Generator, passes: list[Pass], frames: int, skin_radius_mm: float) -> np.ndarray:
@@ -36,12 +39,14 @@ def hand_path(rng: np.random.Generator, passes: list[Pass], frames: int, skin_ra
 
     start, end = np.array([(each.start_deg, each.end_deg) for each in passes])[current].T
     around = np.radians(start + (end - start) * within + waver(0.8))
-    rock = 0.6 * around + np.radians(waver(1.5))
+    rock = 0.6 * around + np.radians(glide([each.tilt_deg for each in passes]) + waver(1.5))
     lean = np.radians(glide([each.lean_deg for each in passes]) + waver(1.5))
-    turns = Rotation.from_euler("XZY", np.column_stack([np.pi - rock, lean, np.radians(waver(2))]))
+    spin = np.radians(glide([each.spin_deg for each in passes]) + waver(2))
+    turns = Rotation.from_euler("XZY", np.column_stack([np.pi - rock, lean, spin]))
+    sideways = (within - 0.5) * np.array([each.travel_mm for each in passes])[current]
     aim = np.column_stack(
         [
-            glide([each.offset_mm for each in passes]) + waver(0.6),
+            glide([each.offset_mm for each in passes]) + sideways + waver(0.6),
             11 * np.cos(around),
             -11 * np.sin(around),
         ]
@@ -50,6 +55,18 @@ def hand_path(rng: np.random.Generator, passes: list[Pass], frames: int, skin_ra
     poses[:, :3, :3] = turns.as_matrix()
     poses[:, :3, 3] = aim - poses[:, :3, 1] * (skin_radius_mm - 11 + waver(0.4))[:, None]
     return poses
+
+
+def random_view(rng: np.random.Generator, depth_mm: float) -> np.ndarray:
+    """The probe's face anywhere over the joint, `depth_mm` from it, mostly in a transverse or long view."""
+    around = np.radians(rng.uniform(-65, 60))
+    spin = np.radians(rng.choice([0, 0, 90, rng.uniform(0, 180)]) + rng.normal(0, 5))
+    rock, lean = 0.6 * around + rng.normal(0, 0.15), rng.normal(0, 0.15)
+    pose = np.eye(4)
+    pose[:3, :3] = Rotation.from_euler("XZY", [np.pi - rock, lean, spin]).as_matrix()
+    aim = np.array([rng.uniform(-16, 16), 11 * np.cos(around), -11 * np.sin(around)])
+    pose[:3, 3] = aim - depth_mm * pose[:3, 1]
+    return pose
 
 
 def with_tracker_noise(rng: np.random.Generator, poses: np.ndarray) -> np.ndarray:

@@ -97,3 +97,14 @@ def _fracture(rng: np.random.Generator, x: np.ndarray) -> np.ndarray:
     gap_mm = rng.uniform(0.6, 5) if rng.random() < 0.55 else 0.0
     step = np.where(beyond > 0, rng.uniform(0, 4), 0.0)
     return np.where(np.abs(beyond) < gap_mm / 2, np.inf, step)
+
+
+def break_across_slices(rng: np.random.Generator, interfaces: Interfaces, x: np.ndarray) -> None:
+    """A fracture that crosses the beam at any angle, and so lies elsewhere in each of its slices."""
+    slant_mm = _SLICE_OFFSETS * min(0.4 * np.tan(rng.uniform(0, 1.5)), 6) * rng.choice([-1, 1])
+    beyond = (x + slant_mm - rng.uniform(-0.7, 0.7) * x[-1]) * rng.choice([-1, 1])
+    gap_mm = log_uniform(rng, 0.7, 6) if rng.random() < 0.6 else 0.0
+    step_mm = log_uniform(rng, 0.3, 4.5) if not gap_mm or rng.random() < 0.6 else 0.0
+    added = np.where(np.abs(beyond) < gap_mm / 2, np.inf, np.where(beyond > 0, step_mm, 0.0))
+    interfaces.articular_mm += added
+    interfaces.bone_mm += added

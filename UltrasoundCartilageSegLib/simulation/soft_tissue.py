@@ -12,8 +12,8 @@ _SHAPE = (600, 140)
 class SoftTissue:
     """One random limb: flat layers with their texture, bent over the bone when a frame is drawn."""
 
-    def __init__(self, rng: np.random.Generator) -> None:
-        self._layers_db = _draw_layers(rng)
+    def __init__(self, rng: np.random.Generator, texture: np.ndarray | None = None) -> None:
+        self._layers_db = _draw_layers(rng) if texture is None else _spread(rng, texture)
         for _ in range(rng.poisson(1.5)):
             _add_inclusion(rng, self._layers_db)
         self._follows_bone = rng.uniform(0.2, 1.0) if rng.random() < 0.7 else 0.0
@@ -41,6 +41,26 @@ class SoftTissue:
             cv2.INTER_LINEAR,
             borderMode=cv2.BORDER_REFLECT,
         )
+
+
+def texture_of(picture: np.ndarray) -> np.ndarray:
+    """A real frame's shallow half, where no bone lies, with zero mean and unit spread."""
+    lit = picture > 8
+    top, columns = np.argmax(lit.mean(1) > 0.5), np.flatnonzero(lit.mean(0) > 0.2)
+    depth = max(np.count_nonzero(lit.mean(1) > 0.5) // 2, 110)
+    tissue = np.log(picture[top + 8 : top + depth, columns[0] + 8 : columns[-1] - 8] + np.float32(25))
+    tissue -= blur_curve(tissue.mean(1), 40)[:, None]
+    return tissue / tissue.std()
+
+
+def _spread(rng: np.random.Generator, texture: np.ndarray) -> np.ndarray:
+    """A texture at about its true size, mirrored to fill the layers, in decibels."""
+    pixel_mm = rng.uniform(0.06, 0.13)
+    scale = {"fx": pixel_mm * rng.uniform(1, 2) / _COLUMN_MM, "fy": pixel_mm / _ROW_MM}
+    small = cv2.resize(texture[:, :: rng.choice([-1, 1])], None, interpolation=cv2.INTER_AREA, **scale)
+    tiled = np.pad(small, [(0, size + 100) for size in _SHAPE], "symmetric")
+    top, left = rng.integers(100, size=2)
+    return tiled[top : top + _SHAPE[0], left : left + _SHAPE[1]] * np.float32(rng.uniform(3, 8))
 
 
 def _field(rng: np.random.Generator, depth_mm: float, across_mm: float) -> np.ndarray:

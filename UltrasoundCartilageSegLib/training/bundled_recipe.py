@@ -1,12 +1,14 @@
 """The seeded recipe of the bundled model.
 
-python -m UltrasoundCartilageSegLib.training.bundled_recipe OUT.safetensors
+python -m UltrasoundCartilageSegLib.training.bundled_recipe OUT.safetensors TEXTURES
+
+TEXTURES is a folder of real frames, which lend soft tissue's texture to the last stage.
 """
 
 import itertools
 import math
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,10 +18,14 @@ import torch
 from torch import nn
 from torch.nn import functional
 
+from ..io.images import read_image
 from ..networks.registry import build_network
 from ..segmentation.model_card import ModelCard
 from ..segmentation.model_file import model_bytes, standardise
-from ..simulation.random_frames import random_frame
+from ..segmentation.runtime import has_fast_bfloat16
+from ..simulation.random_frames import Breadth, random_frame
+from ..simulation.soft_tissue import texture_of
+from .splits import folds_of_frames
 
 SEED = 1
 BATCH = 16
@@ -31,20 +37,34 @@ _BATCHES_PER_ROUND, _PASSES_PER_ROUND = 120, 4
 class Stage(NamedTuple):
     steps: int
     learning_rate: float
-    subtle: bool
+    breadth: Breadth
 
 
-STAGES = (Stage(14_400, 3e-3, subtle=False), Stage(1_440, 1.5e-3, subtle=True))
+STAGES = (
+    Stage(14_400, 3e-3, Breadth.CRISP),
+    Stage(1_440, 1.5e-3, Breadth.SUBTLE),
+    Stage(3_840, 1.5e-3, Breadth.UNEVEN),
+)
 
 
-def _batches(rng: np.random.Generator, subtle: bool) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
+def read_textures(folder: Path) -> list[np.ndarray]:
+    """Not of the frames that `train` holds out by default, so that they stay a fair test for it."""
+    paths = sorted(folder.iterdir())
+    return [
+        texture_of(read_image(path)) for path in itertools.compress(paths, folds_of_frames(len(paths), 5))
+    ]
+
+
+def _batches(
+    rng: np.random.Generator, breadth: Breadth, textures: Sequence[np.ndarray]
+) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
     """Drawing a frame costs as much as learning from it, so each is used a few times."""
     while True:
         drawn = []
         for index in range(_BATCHES_PER_ROUND):
             shape = _SHAPES[index % len(_SHAPES)]
             frames, masks = zip(
-                *(random_frame(rng, shape, PIXEL_MM, subtle) for _ in range(BATCH)), strict=True
+                *(random_frame(rng, shape, PIXEL_MM, breadth, textures) for _ in range(BATCH)), strict=True
             )
             drawn.append((torch.from_numpy(np.stack(frames)), torch.from_numpy(np.stack(masks))))
         for repeat in range(_PASSES_PER_ROUND):
@@ -52,6 +72,11 @@ def _batches(rng: np.random.Generator, subtle: bool) -> Iterator[tuple[torch.Ten
                 grey, truth = drawn[index]
                 gamma = torch.from_numpy(np.exp(rng.normal(0, 0.2, (BATCH, 1, 1, 1)))).float()
                 grey = (grey[:, None] / 255) ** gamma * 255
+                grey = standardise(grey)
+                if breadth >= Breadth.UNEVEN:  # as if more, or less, of the frame were black
+                    black = torch.from_numpy(rng.uniform(-0.3, 1, (BATCH, 1, 1, 1))).float()
+                    grey = grey * (1 + 0.3 * black * torch.from_numpy(rng.random(black.shape)).float())
+                    grey = grey + 0.4 * black
                 yield (grey.flip(-1), truth.flip(-1)) if repeat % 2 else (grey, truth)
 
 
@@ -64,7 +89,7 @@ def _loss(logits: torch.Tensor, truth: torch.Tensor) -> torch.Tensor:
     return 20 * functional.binary_cross_entropy_with_logits(logits, truth) + (1 - dice).mean()
 
 
-def train_stage(network: nn.Module, stage: Stage, seed: int) -> float:
+def train_stage(network: nn.Module, stage: Stage, seed: int, textures: Sequence[np.ndarray] = ()) -> float:
     """Returns the mean loss of the last steps."""
     network.train().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     optimiser = torch.optim.AdamW(network.parameters(), stage.learning_rate, weight_decay=0.03, fused=True)
@@ -72,9 +97,11 @@ def train_stage(network: nn.Module, stage: Stage, seed: int) -> float:
         optimiser, lambda step: min((step + 1) / 100, math.cos(step / stage.steps * math.pi / 2))
     )
     losses = []
-    for grey, truth in itertools.islice(_batches(np.random.default_rng(seed), stage.subtle), stage.steps):
-        with torch.autocast("cpu", torch.bfloat16):
-            logits = network(standardise(grey))
+    lent = textures if stage.breadth >= Breadth.UNEVEN else ()
+    batches = _batches(np.random.default_rng(seed), stage.breadth, lent)
+    for grey, truth in itertools.islice(batches, stage.steps):
+        with torch.autocast("cpu", torch.bfloat16, has_fast_bfloat16()):
+            logits = network(grey)
         loss = _loss(logits.float(), truth / 255)
         optimiser.zero_grad()
         loss.backward()
@@ -89,7 +116,7 @@ def train_stage(network: nn.Module, stage: Stage, seed: int) -> float:
 
 def bundled_card(stages: tuple[Stage, ...], loss: float) -> ModelCard:
     training = {
-        "data": "simulation only",
+        "data": "simulation, with soft-tissue texture from tmkand/usgra-seg (CC BY 4.0)",
         "seed": SEED,
         "steps": sum(each.steps for each in stages),
         "batch": BATCH,
@@ -103,10 +130,10 @@ def bundled_card(stages: tuple[Stage, ...], loss: float) -> ModelCard:
     )
 
 
-def train_bundled(out: Path, stages: tuple[Stage, ...] = STAGES) -> None:
+def train_bundled(out: Path, textures: Sequence[np.ndarray], stages: tuple[Stage, ...] = STAGES) -> None:
     torch.manual_seed(SEED)
     network = build_network("scanline", 2)
-    losses = [train_stage(network, stage, SEED + number) for number, stage in enumerate(stages)]
+    losses = [train_stage(network, stage, SEED + number, textures) for number, stage in enumerate(stages)]
     out.write_bytes(model_bytes(network, bundled_card(stages, losses[-1])))
 
 
@@ -114,4 +141,4 @@ if __name__ == "__main__":
     # One thread makes the run repeatable on a given kind of processor.
     torch.set_num_threads(1)
     cv2.setNumThreads(1)
-    train_bundled(Path(sys.argv[1]))
+    train_bundled(Path(sys.argv[1]), read_textures(Path(sys.argv[2])))

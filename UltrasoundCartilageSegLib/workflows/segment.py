@@ -1,8 +1,9 @@
 """Masks for pictures and for sweeps."""
 
+import itertools
 import json
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +14,14 @@ from ..core.errors import InputError
 from ..core.frames import pixel_size_mm
 from ..core.progress import Progress, silent
 from ..core.streams import batches_ahead
-from ..io.calibration import Config
-from ..io.images import IMAGE_SUFFIXES, read_image, write_mask
+from ..io.calibration import Config, load_calibration
+from ..io.device_set import Clipping
+from ..io.images import write_mask
 from ..io.output import check_writable, staged, write_json
+from ..io.pictures import holds_pictures, picture_files, read_pictures
 from ..io.sequence_writer import write_sequence
 from ..io.sweep import CUT_OFF, Sweep, read_sweep
-from ..segmentation.preparation import UNKNOWN_SIZE_NOTE
+from ..segmentation.preparation import UNKNOWN_SIZE_NOTE, PixelSize, PreparedFrame
 from ..segmentation.segmenter import Segmenter, as_segmenter
 from .results import results_document
 
@@ -41,14 +44,16 @@ def segment_files(
     progress: Progress = silent,
 ) -> list[str]:
     """Write the masks of pictures, folders of pictures and sweeps. Returns notes for the user."""
-    files = [file for path in paths for file in _expand(path)]
-    sweeps = {path: read_sweep(path, config) for path in files if path.suffix.lower() not in IMAGE_SUFFIXES}
+    files = picture_files(paths)
+    pictures = {path: read_pictures(path) for path in files if holds_pictures(path)}
+    sweeps = {path: read_sweep(path, config) for path in files if path not in pictures}
     names = {
         path: [f"{path.stem.removesuffix('.igs')}_masks.igs.mha"]
-        if path in sweeps
+        if path in sweeps or pictures[path].count > 1
         else [f"{path.stem}_{name}.png" for name in segmenter.card.classes]
         for path in files
     }
+    clipping = load_calibration(config)[1]
     outputs = [name for path in files for name in names[path]]
     repeated, count = Counter(name.casefold() for name in outputs).most_common(1)[0]
     if count > 1:
@@ -59,26 +64,31 @@ def segment_files(
     notes, entries = [], [entry for entry in earlier if entry["masks"][0] not in outputs]
     with staged(out) as folder:
         for done, path in enumerate(files):
-            if path in sweeps:
-                size = _sweep_pixel_size(sweeps[path], pixel_mm)
-                _write_mask_sequence(folder / names[path][0], sweeps[path], size, segmenter, progress)
-                notes += [f"{path.name}: {note}" for note in sweeps[path].notes]
+            size: PixelSize | None
+            if (sweep := sweeps.get(path)) is not None:
+                size = _sweep_pixel_size(sweep, pixel_mm)
+                fields = [frame.fields for frame in sweep.frames if frame.rejection != CUT_OFF]
+                blank = np.zeros(sweep.shape, np.uint8)
+                frames = (blank if frame.pixels is None else frame.pixels for frame in sweep)
+                prepared = _prepared(segmenter, frames, size, clipping)
+                _write_mask_sequence(folder / names[path][0], prepared, fields, segmenter, progress)
+                notes += [f"{path.name}: {note}" for note in sweep.notes]
             else:
-                frame = segmenter.prepare(read_image(path), pixel_mm)
-                size = frame.frame_pixel_mm
-                for name, mask in zip(names[path], segmenter.masks([frame])[0].values(), strict=True):
-                    write_mask(folder / name, mask)
-                progress("Segmenting", done + 1, len(files))
-            entries.append(
-                {
-                    "file": path.name,
-                    "model": segmenter.name,
-                    "pixel_size_mm": size[::-1],
-                    "masks": names[path],
-                }
-            )
-        if pixel_mm is None and len(sweeps) < len(files) and segmenter.card.pixel_size_mm:
-            notes.append(UNKNOWN_SIZE_NOTE)
+                source = pictures[path]
+                size = (pixel_mm, pixel_mm) if pixel_mm else source.pixel_mm
+                prepared = _prepared(segmenter, source.frames(), size, clipping or source.clipping)
+                if source.count > 1:
+                    fields = [{"Timestamp": str(number)} for number in range(source.count)]
+                    _write_mask_sequence(folder / names[path][0], prepared, fields, segmenter, progress)
+                else:
+                    for name, mask in zip(names[path], segmenter.masks([*prepared])[0].values(), strict=True):
+                        write_mask(folder / name, mask)
+                    progress("Segmenting", done + 1, len(files))
+                if size is None and segmenter.card.pixel_size_mm:
+                    notes += [f"{path.name}: {source.note}"] * bool(source.note) + [UNKNOWN_SIZE_NOTE]
+            entry = {"file": path.name, "model": segmenter.name, "pixel_size_mm": size and size[::-1]}
+            entries.append(entry | {"masks": names[path]})
+        notes = list(dict.fromkeys(notes))
         document = results_document(inputs=entries, settings=segmenter.describe(), notes=notes)
         write_json(folder / "results.json", document)
     return notes
@@ -93,15 +103,6 @@ def _earlier_entries(out: Path) -> list[dict[str, Any]]:
         return []
 
 
-def _expand(path: Path) -> list[Path]:
-    if not path.is_dir():
-        return [path]
-    pictures = sorted(file for file in path.iterdir() if file.suffix.lower() in IMAGE_SUFFIXES)
-    if not pictures:
-        raise InputError(f"{path} holds no pictures. Give PNG, JPEG, BMP or TIFF files.")
-    return pictures
-
-
 def _sweep_pixel_size(sweep: Sweep, given_mm: float | None) -> tuple[float, float]:
     if given_mm and sweep.shape[0]:
         return given_mm, given_mm
@@ -111,19 +112,22 @@ def _sweep_pixel_size(sweep: Sweep, given_mm: float | None) -> tuple[float, floa
     return next(pixel_size_mm(pose) for frame in sweep.frames if (pose := frame.any_pose) is not None)
 
 
-def _write_mask_sequence(
-    path: Path, sweep: Sweep, size: tuple[float, float], segmenter: Segmenter, progress: Progress
-) -> None:
-    fields = [frame.fields for frame in sweep.frames if frame.rejection != CUT_OFF]
-    blank = np.zeros(sweep.shape, np.uint8)
+def _prepared(
+    segmenter: Segmenter, frames: Iterable[np.ndarray], size: PixelSize | None, clipping: Clipping | None
+) -> Iterator[PreparedFrame]:
+    return (segmenter.prepare(pixels, size, clipping) for pixels in frames)
 
+
+def _write_mask_sequence(
+    path: Path,
+    pictures: Iterator[PreparedFrame],
+    fields: list[dict[str, str]],
+    segmenter: Segmenter,
+    progress: Progress,
+) -> None:
     def labels() -> Iterator[np.ndarray]:
-        pictures = (
-            segmenter.prepare(blank if frame.pixels is None else frame.pixels, size, sweep.clipping)
-            for frame, _ in zip(sweep, fields, strict=False)
-        )
         done = 0
-        for batch in batches_ahead(pictures, 8):
+        for batch in batches_ahead(itertools.islice(pictures, len(fields)), 8):
             yield from (label_map(*masks.values()) for masks in segmenter.masks(batch))
             progress("Segmenting", done := done + len(batch), len(fields))
 
