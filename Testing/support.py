@@ -128,3 +128,23 @@ def bare_images(sweep):
         yield Message(
             "IMAGE", "Image_Reference", number << 28, image_content(frame.pixels, frame.image_to_reference)
         ).pack()
+
+
+def scanned(scan, segmenter):
+    """A simulated elbow's `Scan`, with no file between."""
+    from UltrasoundCartilageSegLib.core.frames import TrackedFrame
+    from UltrasoundCartilageSegLib.core.poses import Calibration, PoseChain
+    from UltrasoundCartilageSegLib.workflows.scan import Scan
+
+    names = ["ProbeToTracker", "ReferenceToTracker"]
+    chain, result = PoseChain(Calibration({"ImageToProbe": scan.image_to_probe}), names), Scan(segmenter)
+
+    def frames():
+        for index, fields in enumerate(scan.frame_fields()):
+            frame = TrackedFrame(scan.frame(index), float(fields["Timestamp"]), fields=fields)
+            chain.place(frame)
+            yield frame
+
+    result.begin_sweep({"file": "simulated", "notes": []})
+    result.add_frames(frames())
+    return result

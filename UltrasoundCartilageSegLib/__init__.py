@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    from .core.acoustics import Speeds as Speeds
     from .core.errors import InputError as InputError
     from .core.surface import Surface as Surface
     from .datasets.dataset import read_dataset as read_dataset
@@ -13,10 +14,14 @@ if TYPE_CHECKING:
     from .io.sweep import read_sweep as read_sweep
     from .networks.registry import build_network as build_network
     from .segmentation.segmenter import Segmenter as Segmenter
+    from .simulation.elbow_scan import Hardships as Hardships
+    from .workflows.calibrate import calibrate as calibrate
     from .workflows.compare import compare as compare
     from .workflows.evaluate import evaluate as evaluate
     from .workflows.live import live as live
     from .workflows.reconstruct import reconstruct as reconstruct
+    from .workflows.reduction import compare_reduction as compare_reduction
+    from .workflows.reduction import measure_step as measure_step
     from .workflows.reference import Reference as Reference
     from .workflows.segment import segment_image as segment_image
     from .workflows.simulate import simulate_elbow as simulate_elbow
@@ -43,6 +48,11 @@ _HOMES = {
     "read_dataset": "datasets.dataset",
     "build_network": "networks.registry",
     "grey_volume": "workflows.volume",
+    "Speeds": "core.acoustics",
+    "Hardships": "simulation.elbow_scan",
+    "calibrate": "workflows.calibrate",
+    "compare_reduction": "workflows.reduction",
+    "measure_step": "workflows.reduction",
 }
 __all__ = list(_HOMES)
 

@@ -73,9 +73,7 @@ if __name__ == "__main__":
     print(f"Dice {np.mean(np.concatenate(scores)):.3f}; by look {np.round([*map(np.mean, scores)], 3)}")
     points = np.vstack(points)
     errors = points[points[:, 3] > 0, :2]
-    print(
-        f"Articular, bone side: mean error {np.abs(errors).mean(0).round(3)}, bias {errors.mean(0).round(3)} mm"
-    )
+    print(f"Articular, bone side: mean {np.abs(errors).mean(0).round(3)}, bias {errors.mean(0).round(3)} mm")
     large = np.abs(points[:, :2]).max(1) > 0.5
     doubted = points[:, 2] <= np.percentile(points[:, 2], 10)
     print(f"{large.sum()} of {len(points)} points err by over 0.5 mm; {doubted[large].mean():.0%} of those")

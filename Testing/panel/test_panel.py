@@ -12,7 +12,7 @@ import slicer
 from PIL import Image
 
 from Testing.support import LIMB, bare_images, free_port, rms_apart, scripted_server, with_dropouts
-from UltrasoundCartilageSegLib import ReplayServer, read_sweep
+from UltrasoundCartilageSegLib import Hardships, ReplayServer, read_sweep, simulate_elbow
 from UltrasoundCartilageSegLib.core.transforms import apply
 from UltrasoundCartilageSegLib.io.meshes import read_mesh
 from UltrasoundCartilageSegLib.io.polydata import from_polydata
@@ -271,3 +271,37 @@ def test_correct_frames_fine_tune_and_use_the_new_model(host, elbow, tmp_path):
     host.click("rebuild")
     host.finish()
     assert host.logic.results["settings"]["model"]["file"] == host.logic.retraining.model.name
+
+
+def test_calibrating_hands_the_device_set_to_the_scan(host, data):
+    host.find("deviceSet").text = str(data / "plus/PlusDeviceSet_fCal_Sim_SpatialCalibration_2.0.xml")
+    host.find("calibrationSweep").text = str(data / "plus/fCal_Test_Validation_3NWires_fCal2.0.igs.mha")
+    for step, outcome in (("space", "held-out"), ("check", "PASS")):
+        host.choose("calibrationStep", step)
+        host.click("calibrate")
+        host.logic.calibration.wait(120)
+        assert outcome in host.find("calibrationOutcome").text
+    assert Path(host.find("calibrationFile").text).name == "calibrated.xml"
+
+
+def test_a_fracture_is_drawn_measured_and_compared_with_before(host, answer, tmp_path, monkeypatch):
+    simulate_elbow(tmp_path, 12, 260, 320, passes="crossing", hardships=Hardships(2, 2))
+    read_file(host, tmp_path / "elbow.igs.mha", tmp_path / "device-set.xml")
+    assert "Largest step" in host.find("detail").text
+    line = slicer.util.arrayFromMarkupsControlPoints(host.logic.nodes.get("Fracture"))
+    host.choose("surfaceMap", "thickness_mm")
+    assert host.logic.nodes.get("Surface").GetDisplayNode().GetActiveScalarName() == "thickness_mm"
+    mesh, points = surface(host), slicer.mrmlScene.AddNewNodeByClass("vtkMRMLMarkupsFiducialNode")
+    for piece in np.argsort(-np.bincount(mesh.pieces))[:2]:
+        own = mesh.vertices[mesh.pieces == piece]
+        points.AddControlPoint(own[np.linalg.norm(own - line[len(line) // 2], axis=1).argmin()].tolist())
+    host.find("stepPoints").setCurrentNode(points)
+    host.click("measureStep")
+    assert host.logic.measurement.wait(60)["step_mm"] == pytest.approx(2, abs=0.6)
+    host.logic.export(tmp_path / "before")
+    host.finish()
+    answer(tmp_path / "before")
+    opened = []
+    monkeypatch.setattr(host.qt, "QDesktopServices", type("Desktop", (), {"openUrl": opened.append}))
+    host.click("compareReduction")
+    host.waitFor(lambda: opened and "Before: Largest step" in host.find("fractureOutcome").text)

@@ -120,7 +120,7 @@ class CompareSection:
         if self._opensReport and not logic.isBusy:
             self._opensReport = False
             if logic.report:
-                qt.QDesktopServices.openUrl(qt.QUrl.fromLocalFile(str(logic.report)))
+                widgets.openFile(logic.report)
 
 
 def _unused(folder: Path, always: bool = False) -> Path:

@@ -10,6 +10,7 @@ from typing import Any
 import slicer
 from slicer.i18n import tr as _
 
+from UltrasoundCartilageSegLib.core.acoustics import CARTILAGE_SPEED_M_S, SCANNER_SPEED_M_S
 from UltrasoundCartilageSegLib.core.errors import InputError
 from UltrasoundCartilageSegLib.workflows.worker.plan import Plan, PlannedSweep
 
@@ -20,6 +21,7 @@ from .live_view import LiveView
 from .result_nodes import RESULT_ROLES, ResultNodes
 from .retraining import Retraining
 from .scene_source import SceneSource
+from .tools import Tool
 
 _MOST_RESTARTS = 2
 
@@ -38,6 +40,7 @@ class ScanLogic(slicer.util.VTKObservationMixin):
         self.jobs = Jobs(self._onState, self._onTick, self._onWorkerDied)
         self.onChange: Callable[[], None] = lambda: None
         self.retraining = Retraining(self.nodes, lambda: self.onChange())
+        self.calibration, self.measurement, self.study = (Tool(lambda: self.onChange()) for _each in range(3))
         self.recordingsFolder = Path(slicer.app.defaultScenePath, "UltrasoundCartilageSeg")
         self.status: dict[str, Any] | None = None  # while scanning
         self.progress = ("", 0, 0)
@@ -48,12 +51,13 @@ class ScanLogic(slicer.util.VTKObservationMixin):
         self._sceneSource: SceneSource | None = None
         self._source: dict[str, Any] = {}
         self._restarts = 0
+        self._afterExport: Callable[[], None] | None = None
         self.addObserver(slicer.mrmlScene, slicer.mrmlScene.StartCloseEvent, self._onSceneClosing)
 
     def cleanup(self) -> None:
         self.removeObservers()
-        self.jobs.close(waitMs=3000)
-        self.retraining.jobs.close(waitMs=3000)
+        for owner in (self, self.retraining, self.calibration, self.measurement, self.study):
+            owner.jobs.close(waitMs=3000)
 
     install = staticmethod(dependencies.install)
 
@@ -75,11 +79,18 @@ class ScanLogic(slicer.util.VTKObservationMixin):
         return self._parameters().GetParameter("Summary")
 
     def configure(
-        self, tissue: str = "cartilage", model: Path | str | None = None, device: str = "auto"
+        self,
+        tissue: str = "cartilage",
+        model: Path | str | None = None,
+        device: str = "auto",
+        refine: bool = True,
+        tissueSpeed: float = SCANNER_SPEED_M_S,
+        cartilageSpeed: float = CARTILAGE_SPEED_M_S,
     ) -> None:
         """Applies to the next work. `rebuild` applies it to the present scan."""
         plan = self.plan
         plan.tissue, plan.model, plan.device = tissue, _absolute(model), device
+        plan.refine, plan.tissue_speed_m_s, plan.cartilage_speed_m_s = refine, tissueSpeed, cartilageSpeed
         self._store(plan)
 
     def setTrustPoses(self, trust: bool) -> None:
@@ -182,6 +193,39 @@ class ScanLogic(slicer.util.VTKObservationMixin):
             reference = {"model": surfaceOf(node, inWorld=False), **options}
         self._run("export", folder=_absolute(folder), overwrite=overwrite, reference=reference)
 
+    def measureStep(self, pointsNode: Any, radiusMm: float = 1.5) -> None:
+        """Between two points on the surface. `measurement.wait()` gives the result."""
+        if pointsNode is None or self.nodes.get("Surface") is None:
+            raise InputError(
+                "Scan first, then place two points on the surface, one on each side of the break."
+            )
+        points = slicer.util.arrayFromMarkupsControlPoints(pointsNode, world=True)
+        self.measurement.run(
+            "step", surface=surfaceOf(self.nodes.get("Surface")), points=points, radius_mm=radiusMm
+        )
+
+    def compareReduction(
+        self, before: Path | str, then: Callable[[Path], None] = lambda report: None
+    ) -> None:
+        """Exports the present scan, and compares it with an earlier export. See `measurement`."""
+        folder = self.recordingsFolder / self.newFolderName("reduction")
+        self.export(folder / "after")
+        self._afterExport = lambda: self.measurement.run(
+            "reduction",
+            lambda _reply: then(folder / "report.html"),
+            before=Path(before),
+            after=folder / "after",
+            out=folder,
+        )
+
+    def newFolderName(self, kind: str) -> str:
+        stem = time.strftime(f"%Y-%m-%d_%H-%M-%S{'_' * bool(kind)}{kind}")
+        taken = {Path(sweep.path or "").name for sweep in self.plan.sweeps}
+        names = (f"{stem}_{number}" if number > 1 else stem for number in range(1, 1000))
+        return next(
+            name for name in names if name not in taken and not (self.recordingsFolder / name).exists()
+        )
+
     def proposeFrames(self, count: int = 20) -> None:
         """Shows the frames most worth correcting, one at a time. See `retraining` for what follows."""
         self._requireScan()
@@ -226,12 +270,7 @@ class ScanLogic(slicer.util.VTKObservationMixin):
         self._clearResults()
 
     def _newFolder(self, record: bool) -> str | None:
-        stem = self.recordingsFolder / time.strftime("%Y-%m-%d_%H-%M-%S")
-        taken = {sweep.path for sweep in self.plan.sweeps}
-        names = (f"{stem}_{number}" if number > 1 else str(stem) for number in range(1, 1000))
-        return (
-            next(name for name in names if name not in taken and not Path(name).exists()) if record else None
-        )
+        return str(self.recordingsFolder / self.newFolderName("")) if record else None
 
     def _scan(self, source: dict[str, Any]) -> None:
         self._source, self.isScanning, self.isPaused = source, True, False
@@ -282,8 +321,11 @@ class ScanLogic(slicer.util.VTKObservationMixin):
         self._endScanning()
         self._sceneSource, self._restarts = None, 0
         self.error = self.error or reply.get("error", "")
+        afterExport, self._afterExport = self._afterExport, None
         if "report" in reply:
             self.report = Path(reply["report"])
+            if afterExport:
+                afterExport()
         elif "proposals" in reply:
             self.retraining.offer(reply["proposals"], self.plan.tissue)
         elif "results" in reply:

@@ -10,7 +10,9 @@ from slicer.i18n import tr as _
 from UltrasoundCartilageSegLib.core.errors import InputError, explain
 
 from . import dependencies, widgets
+from .calibrate_section import CalibrateSection
 from .compare_section import CompareSection
+from .fracture_section import FractureSection
 from .logic import ScanLogic
 from .retrain_section import RetrainSection
 from .scan_section import ScanSection
@@ -26,6 +28,8 @@ class Panel(slicer.util.VTKObservationMixin):
         self._source = SourceSection(logic, layout)
         self._scan = ScanSection(logic, layout, self._source, self._guarded)
         self._compare = CompareSection(logic, layout, self._guarded)
+        self._fracture = FractureSection(logic, layout, self._guarded)
+        self._calibrate = CalibrateSection(logic, layout, self._source, self._guarded)
         self._retrain = RetrainSection(logic, layout, self._source, self._guarded)
         disclaimer = widgets.label("disclaimer", "color: gray")
         disclaimer.text = _("Research software, not a medical device.")
@@ -52,8 +56,8 @@ class Panel(slicer.util.VTKObservationMixin):
     def refresh(self) -> None:
         self._source.setEnabled(not self._logic.isBusy)
         self._scan.refresh(not self._missing)
-        self._compare.refresh()
-        self._retrain.refresh()
+        for section in (self._compare, self._fracture, self._calibrate, self._retrain):
+            section.refresh()
 
     def _guarded(self, action: Callable[[], None], owner: Any = None) -> Callable[[], None]:
         """Errors go to the status line, or `owner`'s: a dialog would swallow the pedal's next press."""

@@ -7,12 +7,13 @@ import numpy as np
 import slicer
 from slicer.i18n import tr as _
 
+from UltrasoundCartilageSegLib.core.errors import InputError
 from UltrasoundCartilageSegLib.core.surface import Surface
 from UltrasoundCartilageSegLib.core.transforms import unit
 from UltrasoundCartilageSegLib.core.volume import TISSUE_COLOURS, Volume
 
 COMPARISON_ROLES = ("Distances", "Reference", "Registration", "Table")
-RESULT_ROLES = ("Surface", "BoneSide", "Segmentation", *COMPARISON_ROLES)
+RESULT_ROLES = ("Surface", "BoneSide", "OtherBones", "Fracture", "Segmentation", *COMPARISON_ROLES)
 STATISTICS = {
     "mean_mm": "Mean",
     "sd_mm": "SD",
@@ -56,19 +57,41 @@ class ResultNodes:
         isNew = self.get("Surface") is None
         node = self._model("Surface", _("Ultrasound surface"), surface)
         if isNew:
-            self._colour(node, "views", "CoverageColours", _WELL_SEEN_VIEWS, _("Views"))
+            self.showMap("views")
             lookAt(surface)
         node.SetDisplayVisibility(True)
 
+    def showMap(self, name: str) -> None:
+        """Colours the surface by "views", "confidence" or "thickness_mm", which is blank where unknown."""
+        if (node := self.get("Surface")) is None or not node.GetPolyData().GetPointData().HasArray(name):
+            raise InputError(_("This surface has no such map. Thickness needs a finished cartilage scan."))
+        top, title = {
+            "views": (_WELL_SEEN_VIEWS, _("Views")),
+            "confidence": (1, _("Confidence")),
+            "thickness_mm": (3, _("Thickness (mm)")),
+        }[name]
+        self._colour(
+            node, name, "DistanceColours" if name == "thickness_mm" else "CoverageColours", top, title
+        )
+        node.SetDisplayVisibility(True)
+        if distances := self.get("Distances"):
+            distances.SetDisplayVisibility(False)
+
     def steps(self, reply: dict[str, Any]) -> Iterator[None]:
         """Shows a job's results in small steps, so that no tick of the main thread is long."""
-        self.remove(*COMPARISON_ROLES, "BoneSide", "Segmentation")
+        self.remove(*COMPARISON_ROLES, "BoneSide", "OtherBones", "Fracture", "Segmentation")
         yield
         self.showSurface(reply["surface"])
         lookAt(reply["surface"])
         yield
         if reply["bone_side"]:
             self._model("BoneSide", _("Bone side"), reply["bone_side"]).SetDisplayVisibility(False)
+            yield
+        if reply["other_bones"]:
+            self._model("OtherBones", _("Other bones"), reply["other_bones"]).GetDisplayNode().SetOpacity(0.4)
+            yield
+        if lines := reply["results"]["fracture"].get("lines"):
+            self._showFracture(lines)
             yield
         segmentation = self.node("Segmentation", "vtkMRMLSegmentationNode", _("Ultrasound segmentation"))
         fillSegmentation(segmentation, reply["solid"].unpacked(), reply["results"]["settings"]["tissue"])
@@ -110,6 +133,9 @@ class ResultNodes:
             display.SetScalarRangeFlag(slicer.vtkMRMLDisplayNode.UseManualScalarRange)
             display.SetScalarRange(0, top)
             display.SetScalarVisibility(True)
+            # A threshold drops the places without a value, which would otherwise take a colour.
+            display.SetThresholdRange(0, 1e9)
+            display.SetThresholdEnabled(scalar == "thickness_mm")
         legend = slicer.modules.colors.logic().AddDefaultColorLegendDisplayNode(node)
         legend.SetTitleText(title)
         legend.SetLabelFormat("%.2f" if top < 5 else "%.0f")
@@ -126,6 +152,20 @@ class ResultNodes:
                 for index, colour in enumerate(np.transpose(colours).tolist()):
                     node.SetColor(index, str(index), *colour, 1.0)
         return node
+
+    def _showFracture(self, lines: list[dict[str, Any]]) -> None:
+        """The line's points, of which the one with the largest step and gap bears them."""
+        node = self.node("Fracture", "vtkMRMLMarkupsFiducialNode", _("Fracture line"))
+        with slicer.util.NodeModify(node):
+            for line in lines:
+                worst = int(np.argmax(np.hypot(line["step_mm"], line["gap_mm"])))
+                text = _("step {:.1f}, gap {:.1f} mm").format(line["step_mm"][worst], line["gap_mm"][worst])
+                for index, point in enumerate(line["points_ras_mm"]):
+                    node.SetNthControlPointLabel(node.AddControlPoint(point), text * (index == worst))
+            node.SetLocked(True)
+        node.CreateDefaultDisplayNodes()
+        node.GetDisplayNode().SetSelectedColor(0.85, 0.1, 0.1)
+        node.GetDisplayNode().SetGlyphScale(1.2)
 
     def _showReference(self, reference: Surface, referenceToScan: np.ndarray) -> None:
         """A copy goes under the transform, so the user's own model stays where it is."""

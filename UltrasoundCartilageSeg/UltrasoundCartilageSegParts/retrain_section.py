@@ -37,9 +37,7 @@ class RetrainSection:
         )
         fresh = {name: _("New {network}").format(network=each.title) for name, each in ARCHITECTURES.items()}
         self._network = widgets.choice("network", {"": _("Fine-tune the present model"), **fresh})
-        self._minutes = widgets.named(qt.QDoubleSpinBox(), "minutes")
-        self._minutes.setRange(0.1, 1440)
-        self._minutes.decimals, self._minutes.value, self._minutes.suffix = 1, 2, " min"
+        self._minutes = widgets.number("minutes", 2, (0.1, 1440), " min")
         self._train = button("train", "", self._toggleTraining)
         self._use = button(
             "useModel", _("Use the new model"), lambda: source.setModel(self._retraining.model)

@@ -6,6 +6,7 @@ from typing import Any
 import qt
 from slicer.i18n import tr as _
 
+from UltrasoundCartilageSegLib.core.address import split_address
 from UltrasoundCartilageSegLib.core.errors import InputError
 
 from . import widgets
@@ -67,6 +68,12 @@ class SourceSection:
         self._referenceFrame.placeholderText = "Reference"
         form.addRow(_("Network:"), self._model.widget)
         form.addRow(_("Device:"), self._device)
+        self._refine = widgets.checkBox("refine", _("Refine calibration and lag from the scan"), True)
+        self._tissueSpeed = widgets.number("tissueSpeed", 0, (1400, 1700), " m/s")
+        self._cartilageSpeed = widgets.number("cartilageSpeed", 0, (1400, 2200), " m/s")
+        form.addRow("", self._refine)
+        form.addRow(_("Sound in tissue:"), self._tissueSpeed)
+        form.addRow(_("Sound in cartilage:"), self._cartilageSpeed)
         form.addRow("", self._record)
         form.addRow(_("Recordings:"), self._recordings)
         form.addRow(_("Image name:"), self._imageName)
@@ -85,6 +92,20 @@ class SourceSection:
         self._tissue.currentIndex = self._tissue.findData(plan.tissue)
         self._device.currentIndex = self._device.findData(plan.device)
         self._model.edit.text = plan.model or ""
+        self._refine.checked = plan.refine
+        self._tissueSpeed.value, self._cartilageSpeed.value = plan.tissue_speed_m_s, plan.cartilage_speed_m_s
+
+    @property
+    def address(self) -> str:
+        return str(self._address.text)
+
+    def recordingsFolder(self) -> Path:
+        logic = self._logic
+        logic.recordingsFolder = Path(self._recordings.text.strip() or logic.recordingsFolder).absolute()
+        return logic.recordingsFolder
+
+    def setCalibration(self, path: Path) -> None:
+        self._calibration.edit.text = str(path)
 
     @property
     def model(self) -> str | None:
@@ -98,7 +119,10 @@ class SourceSection:
         self._model.edit.text = str(path or "")
 
     def _configure(self) -> None:
-        self._logic.configure(self._tissue.currentData, self.model, self.device)
+        speeds = self._tissueSpeed.value, self._cartilageSpeed.value
+        self._logic.configure(
+            self._tissue.currentData, self.model, self.device, self._refine.checked, *speeds
+        )
 
     def rebuild(self) -> None:
         self._configure()
@@ -113,7 +137,7 @@ class SourceSection:
         frame, record = self._referenceFrame.text.strip() or None, self._record.checked
         for key, edit in self._remembered.items():
             qt.QSettings().setValue(_REMEMBERED + key, edit.text)
-        logic.recordingsFolder = Path(self._recordings.text.strip() or logic.recordingsFolder).absolute()
+        self.recordingsFolder()
         self._configure()
         if kind == "demo":
             logic.runDemo()
@@ -122,8 +146,5 @@ class SourceSection:
         elif kind == "scene":
             logic.startScene(self._image.currentNode(), calibration, add, record)
         else:
-            host, _colon, port = self._address.text.strip().partition(":")
-            if port and not port.strip().isdecimal():
-                raise InputError(_("Write the address as host:port, such as localhost:18944."))
             name = self._imageName.text.strip() or None
-            logic.startServer(host, int(port or 18944), calibration, add, record, name, frame)
+            logic.startServer(*split_address(self.address), calibration, add, record, name, frame)

@@ -45,6 +45,17 @@ def checkBox(name: str, text: str, checked: bool, tip: str = "") -> Any:
     return widget
 
 
+def number(name: str, value: float, limits: tuple[float, float], suffix: str, tip: str = "") -> Any:
+    widget = named(qt.QDoubleSpinBox(), name, tip)
+    widget.setRange(*limits)
+    widget.decimals, widget.value, widget.suffix = int(limits[1] < 1500), value, suffix
+    return widget
+
+
+def openFile(path: object) -> None:
+    qt.QDesktopServices.openUrl(qt.QUrl.fromLocalFile(str(path)))
+
+
 def label(name: str, style: str = "") -> Any:
     widget = named(qt.QLabel(), name)
     widget.setTextFormat(qt.Qt.PlainText)  # file and device names must never be read as markup

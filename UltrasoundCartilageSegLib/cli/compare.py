@@ -1,7 +1,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument
+from typer import Argument, Option
 
 from . import options
 
@@ -15,6 +15,9 @@ def compare(
     reference_surface: options.ReferenceSurface = None,
     reference_segment: options.ReferenceSegment = None,
     mirror_reference: options.MirrorReference = False,
+    intact_part: Annotated[
+        bool, Option("--intact-part", help="Register on the largest piece of a broken surface.")
+    ] = False,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Register a reference model to a surface and measure the distances both ways.
@@ -33,6 +36,7 @@ def compare(
             reference_surface,
             reference_segment,
             mirror_reference,
+            intact_part=intact_part,
         )
         comparison = run(mesh, target, out=out, overwrite=overwrite)
     print(f"{comparison}\nReport: {out / 'report.html'}")

@@ -4,12 +4,13 @@ from typing import Annotated
 
 from typer import Option
 
+from ..core.acoustics import CARTILAGE_SPEED_M_S, SCANNER_SPEED_M_S, Speeds
 from . import options
 
 
 def live(
     out: options.Out,
-    host: Annotated[str, Option(help="Where PlusServer runs.")] = "127.0.0.1",
+    host: options.Host = "127.0.0.1",
     port: options.Port = 18944,
     seconds: Annotated[float | None, Option(min=0, help="Stop after this long, or else at Ctrl+C.")] = None,
     config: options.Config = None,
@@ -25,6 +26,9 @@ def live(
     reference_surface: options.ReferenceSurface = None,
     reference_segment: options.ReferenceSegment = None,
     mirror_reference: options.MirrorReference = False,
+    no_refine: options.NoRefine = False,
+    tissue_speed: options.TissueSpeed = SCANNER_SPEED_M_S,
+    cartilage_speed: options.CartilageSpeed = CARTILAGE_SPEED_M_S,
     reference_frame: options.ReferenceFrame = None,
     model: options.Model = None,
     device: options.Device = "auto",
@@ -64,6 +68,8 @@ def live(
             tissue=tissue,
             reference=target,
             trust_poses=trust_poses,
+            refine=not no_refine,
+            speeds=Speeds(tissue_speed, cartilage_speed),
             record=not no_record,
             image_name=image_name,
             reference_frame=reference_frame,

@@ -8,11 +8,13 @@ import typer
 
 from ..core.errors import InputError, explain
 from . import (
+    calibrate,
     compare,
     demo,
     evaluate,
     info,
     live,
+    measure,
     reconstruct,
     replay,
     segment,
@@ -44,6 +46,8 @@ for command in (
     study.study,
 ):
     app.command()(command)
+app.add_typer(calibrate.app, name="calibrate")
+app.add_typer(measure.app, name="measure")
 app.add_typer(simulate.app, name="simulate")
 
 

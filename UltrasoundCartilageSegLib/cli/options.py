@@ -42,6 +42,10 @@ ReferenceSegment = Annotated[
     str | None, Option(metavar="NAME", help="The segment to use from a .seg.nrrd reference.")
 ]
 MirrorReference = Annotated[bool, Option("--mirror-reference", help="The reference is of the other limb.")]
+NoRefine = Annotated[bool, Option("--no-refine", help="Keep the calibration and the timing as they are.")]
+TissueSpeed = Annotated[float, Option(metavar="M/S", help="Sound's speed in the overlying tissue.")]
+CartilageSpeed = Annotated[float, Option(metavar="M/S", help="Sound's speed in cartilage.")]
+Host = Annotated[str, Option(help="Where PlusServer runs.")]
 Dataset = Annotated[Path, Argument(help="A folder of images/ and masks/, or of one such folder a subject.")]
 PixelSize = Annotated[float | None, Option(metavar="MM", min=0.001, help="The side of a pixel.")]
 Classes = Annotated[str, Option(metavar="A,B", help="Names for the masks' values, in rising order.")]

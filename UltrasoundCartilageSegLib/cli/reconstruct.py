@@ -3,6 +3,7 @@ from typing import Annotated
 
 from typer import Argument
 
+from ..core.acoustics import CARTILAGE_SPEED_M_S, SCANNER_SPEED_M_S, Speeds
 from . import options
 
 
@@ -18,6 +19,9 @@ def reconstruct(
     reference_surface: options.ReferenceSurface = None,
     reference_segment: options.ReferenceSegment = None,
     mirror_reference: options.MirrorReference = False,
+    no_refine: options.NoRefine = False,
+    tissue_speed: options.TissueSpeed = SCANNER_SPEED_M_S,
+    cartilage_speed: options.CartilageSpeed = CARTILAGE_SPEED_M_S,
     reference_frame: options.ReferenceFrame = None,
     model: options.Model = None,
     device: options.Device = "auto",
@@ -54,6 +58,8 @@ def reconstruct(
             tissue=tissue,
             reference=target,
             trust_poses=trust_poses,
+            refine=not no_refine,
+            speeds=Speeds(tissue_speed, cartilage_speed),
             model=model,
             device=device,
             progress=progress,

@@ -1,7 +1,8 @@
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Option, Typer
 
+from ..core.acoustics import SCANNER_SPEED_M_S, Speeds
 from . import options
 
 app = Typer(
@@ -17,16 +18,30 @@ def elbow(
     seed: options.Seed = 0,
     frames: Annotated[int, Option(min=10, max=100_000)] = 450,
     size: Annotated[int, Option(min=64, max=2048, help="Pixels along each 35 mm side.")] = 768,
+    passes: Annotated[
+        Literal["side-by-side", "tilted", "crossing"], Option(help="How to scan.")
+    ] = "side-by-side",
+    step: Annotated[float, Option(metavar="MM", min=0, max=6, help="A fracture's step.")] = 0,
+    gap: Annotated[float, Option(metavar="MM", min=0, max=6, help="A fracture's gap.")] = 0,
+    other_bones: Annotated[bool, Option("--other-bones", help="With radial head and coronoid.")] = False,
+    calibration_error: Annotated[float, Option(metavar="MM", min=0, max=5)] = 0,
+    lag: Annotated[float, Option(metavar="S", min=-1, max=1, help="Of the poses.")] = 0,
+    tissue_speed: options.TissueSpeed = SCANNER_SPEED_M_S,
+    dropouts: Annotated[bool, Option("--dropouts", help="Lose tracking and contact at times.")] = False,
     overwrite: options.Overwrite = False,
 ) -> None:
     """A tracked sweep with its device set, true masks, true surface and "MRI" model.
 
     Example: uscartilage simulate elbow --seed 3 --out elbow
     """
+    from ..simulation.elbow_scan import Hardships
     from ..workflows.simulate import simulate_elbow
 
     with options.progress_bar() as progress:
-        simulate_elbow(out, seed, frames, size, overwrite, progress)
+        hardships = Hardships(
+            step, gap, other_bones, calibration_error, lag, Speeds(tissue_speed).tissue_m_s, dropouts
+        )
+        simulate_elbow(out, seed, frames, size, overwrite, progress, passes, hardships)
     print(f"Simulated elbow: {out}")
 
 

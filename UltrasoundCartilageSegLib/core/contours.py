@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from enum import IntEnum
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,6 +15,9 @@ class Interface(IntEnum):
     BONE = 2  # any bone's surface, bare or not
 
 
+LEAST_CONFIDENCE = {Interface.ARTICULAR: 0.8, Interface.BONE_SIDE: 0.8, Interface.BONE: 0.55}
+
+
 @dataclass
 class Contour:
     """Each interface's depth on evenly spaced scan lines, in the frame's own pixels."""
@@ -23,10 +27,18 @@ class Contour:
     first_column: float
     column_step: float
     row_range: tuple[float, float]  # the imaged depths
+    brightness: np.ndarray | None = None  # of each scan line's overlying tissue, which a shadow dims
 
     @property
     def columns(self) -> np.ndarray:
         return self.first_column + self.column_step * np.arange(self.rows.shape[1])
+
+
+class Placed(NamedTuple):
+    number: int  # within its sweep
+    contour: Contour
+    pose: np.ndarray
+    time_s: float | None = None
 
 
 def label_map(*masks: np.ndarray) -> np.ndarray:

@@ -31,3 +31,11 @@ def pixel_size_mm(image_to_reference: np.ndarray) -> tuple[float, float]:
     """The (row, column) spacing that a pose carries."""
     column_mm, row_mm = np.sqrt(np.square(image_to_reference[:3, :2]).sum(0))
     return float(row_mm), float(column_mm)
+
+
+def recorded_time_s(fields: dict[str, str]) -> float | None:
+    try:
+        time_s = float(fields.get("Timestamp", ""))
+    except ValueError:
+        return None
+    return time_s if abs(time_s) < 1e15 else None

@@ -73,6 +73,18 @@ class Surface:
     def sum_at_vertices(self, triangle_values: np.ndarray) -> np.ndarray:
         return np.bincount(self.triangles.ravel(), triangle_values.repeat(3), len(self.vertices))
 
+    def smoothed(self, values: np.ndarray, rounds: int) -> np.ndarray:
+        """Each vertex's value averaged with its neighbours', `rounds` times over."""
+        counts = np.maximum(self.sum_at_vertices(np.ones(len(self.triangles))), 1)
+        for _ in range(rounds):
+            values = self.sum_at_vertices(values[self.triangles].mean(1)) / counts
+        return values
+
+    def without_small_pieces(self, least_mm2: float) -> "Surface":
+        if not len(self.triangles):
+            return self
+        return self.with_vertices(np.bincount(self.pieces, self.vertex_areas)[self.pieces] >= least_mm2)
+
     def with_triangles(self, keep: np.ndarray) -> "Surface":
         triangles = self.triangles[keep]
         used = np.zeros(len(self.vertices), bool)

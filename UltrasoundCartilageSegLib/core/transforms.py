@@ -2,7 +2,7 @@
 
 import re
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -43,6 +43,23 @@ def reachable(names: Iterable[str], source: str) -> dict[str, list[Link]]:
                     chains[far] = [*chains[here], Link(name, inverted)]
                     waiting.append(far)
     return chains
+
+
+def compose(transforms: Mapping[str, np.ndarray], start: str, end: str) -> np.ndarray | None:
+    """The matrix from one frame to another, if named `transforms` connect them."""
+    if not (chain := reachable(transforms, start).get(end)):
+        return None
+    matrix = np.eye(4)
+    for name, inverted in chain:
+        matrix = (np.linalg.pinv(transforms[name]) if inverted else transforms[name]) @ matrix
+    return matrix
+
+
+def with_depth_scaled(poses: np.ndarray, ratio: float, face_row: float) -> np.ndarray:
+    """Images' poses with every depth below the probe's face multiplied by `ratio`."""
+    stretch = np.diag([1, ratio, 1, 1.0])
+    stretch[1, 3] = face_row * (1 - ratio)
+    return poses @ stretch
 
 
 def parse_matrix(text: str) -> np.ndarray | None:
@@ -87,6 +104,12 @@ def rigid(rotation_vector: np.ndarray, translation: np.ndarray) -> np.ndarray:
     matrix[:3, :3] = Rotation.from_rotvec(rotation_vector).as_matrix()
     matrix[:3, 3] = translation
     return matrix
+
+
+def motion_slopes(points: np.ndarray) -> np.ndarray:
+    """How each point moves with a small turn about the origin, and with a shift: (points, 3, 6)."""
+    turned = np.cross(np.eye(3), points[:, None]).transpose(0, 2, 1)
+    return np.concatenate([turned, np.broadcast_to(np.eye(3), turned.shape)], 2)
 
 
 def random_rigid(rng: np.random.Generator, reach_mm: float) -> np.ndarray:

@@ -30,7 +30,10 @@ class _Group:
 class Assembler:
     """For one connection. A pose only ever serves the image that has its very timestamp."""
 
-    def __init__(self, image_name: str | None = None, reference_frame: str = "Reference") -> None:
+    def __init__(
+        self, image_name: str | None = None, reference_frame: str = "Reference", needs_pictures: bool = True
+    ) -> None:
+        self._needs_pictures = needs_pictures
         self.image_name = image_name  # by default, the first to arrive
         self.image_names: set[str] = set()
         self.transform_names: set[str] = set()  # those sent as messages of their own
@@ -64,7 +67,7 @@ class Assembler:
     def flush(self) -> Iterator[TrackedFrame]:
         """Deliver the waiting picture, if there is one, with whatever has come for it."""
         group = self._group
-        if group.pixels is None or group.delivered:
+        if group.delivered or (group.pixels is None and (self._needs_pictures or not group.fields)):
             return
         group.delivered = True
         self._frames += 1

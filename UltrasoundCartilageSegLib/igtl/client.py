@@ -6,13 +6,13 @@ import threading
 import time
 from collections.abc import Iterator
 
+from ..core.address import DEFAULT_PORT
 from ..core.errors import InputError
 from ..core.frames import TrackedFrame
 from .assembler import Assembler
 from .contents import ClientInfo
 from .framing import Message, Parser
 
-DEFAULT_PORT = 18944
 _POLL_S = 0.1
 _ASK_AFTER_S = 0.3
 _DEAD_AFTER_S = 3.0  # PlusServer sends something at least four times a second
@@ -26,16 +26,18 @@ class Client:
         image_name: str | None = None,
         reference_frame: str | None = None,
         has_calibration: bool = False,
+        wanted: ClientInfo | None = None,
     ) -> None:
+        """`wanted` is what to ask the server for, if not a scan's usual stream."""
         if not host.strip() or not 0 < port < 65536:
             raise InputError(f"'{host}:{port}' is not an address. PlusServer's is usually localhost:18944.")
         self.address = (host.strip(), port)
         self.connected = False
         self.ever_connected = False
         self._image_name, self._reference = image_name, reference_frame or "Reference"
-        self._has_calibration = has_calibration
+        self._has_calibration, self._wanted = has_calibration, wanted
         self._earlier_damage = 0
-        self._parser, self._assembler = Parser(), Assembler(image_name, self._reference)
+        self._reset()
 
     @property
     def damaged(self) -> int:
@@ -62,7 +64,7 @@ class Client:
                 with socket.create_connection(self.address, timeout=1) as connection:
                     self.connected = self.ever_connected = True
                     self._earlier_damage = self.damaged
-                    self._parser, self._assembler = Parser(), Assembler(self._image_name, self._reference)
+                    self._reset()
                     yield from self._receive(connection, stop)
             except (OSError, UnicodeError):
                 pass  # refused, reset or unreachable: all are met by trying again
@@ -70,11 +72,16 @@ class Client:
             yield from self._assembler.flush()
             stop.wait(0.2)
 
+    def _reset(self) -> None:
+        needs_pictures = self._wanted is None or bool(self._wanted.images)
+        self._parser, self._assembler = Parser(), Assembler(self._image_name, self._reference, needs_pictures)
+
     def _receive(self, connection: socket.socket, stop: threading.Event) -> Iterator[TrackedFrame]:
         connection.settimeout(_POLL_S)
         _send(connection, Message("GET_STATUS", "", 0, version=2))  # any version 2 message upgrades
+        if asked := self._wanted is not None:
+            _send(connection, Message("CLIENTINFO", "", 0, self._wanted.content(), version=2))
         opened = heard = time.monotonic()
-        asked = False
         while not stop.is_set():
             try:
                 data = connection.recv(1 << 20)

@@ -10,12 +10,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ..core.address import DEFAULT_PORT
 from ..core.errors import InputError
 from ..core.frames import TrackedFrame
 from ..core.tracking_status import INVALID, OK
 from ..core.transforms import parse_matrix, reachable, split_name, with_normal, with_unit_axes
 from ..io.sweep import Sweep
-from .client import DEFAULT_PORT
 from .contents import STATUS_OK, ClientInfo, image_content, transform_content
 from .framing import Malformed, Message, Parser
 
@@ -38,7 +38,7 @@ class ReplayServer:
         loop: bool = False,
         highest_version: int = 2,
     ) -> None:
-        if not sweep.shape[0] or not (sweep.chain or sweep.transform_names):
+        if not (sweep.chain or sweep.transform_names):
             sweep.require_poses()
         self.sweep, self.frame_rate, self.loop, self.highest_version = (
             sweep,
@@ -99,7 +99,7 @@ class _Stream:
         due, last_time_s = time.monotonic(), None
         for _ in itertools.count() if self._server.loop else range(1):
             for frame in self._sweep:
-                if frame.pixels is None:
+                if frame.pixels is None and self._sweep.shape[0]:
                     continue
                 due += self._period_s(frame.time_s, last_time_s)
                 last_time_s = frame.time_s
@@ -139,14 +139,14 @@ class _Stream:
     def _version(self) -> int:
         return min(self._wants.version, self._server.highest_version)
 
-    def _messages(self, frame: TrackedFrame, pixels: np.ndarray) -> Iterator[Message]:
+    def _messages(self, frame: TrackedFrame, pixels: np.ndarray | None) -> Iterator[Message]:
         # A coarse clock must not give two frames one timestamp.
         stamp = self._stamp = max(_now(), self._stamp + 4295)
         fields = frame.fields
         if not self._sweep.has_statuses:
             fields = {f"{name}TransformStatus": OK for name in self._sweep.transform_names} | fields
         for name, target in self._wants.images:
-            if found := self._lookup(frame, fields, name, target):
+            if pixels is not None and (found := self._lookup(frame, fields, name, target)):
                 content = image_content(pixels, found[0])
                 yield Message("IMAGE", f"{name}_{target}", stamp, content, fields, self._version)
         for name in self._wants.transforms:

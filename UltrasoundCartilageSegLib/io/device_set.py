@@ -8,7 +8,7 @@ import numpy as np
 
 from ..core.errors import InputError
 from ..core.poses import Calibration
-from ..core.transforms import capitalised, format_matrix, parse_matrix
+from ..core.transforms import capitalised, compose, format_matrix, parse_matrix
 
 
 @dataclass(frozen=True)
@@ -106,6 +106,28 @@ class DeviceSet:
             calibration.image_frame = settings.text("ImageCoordinateFrame", "Image")
             calibration.reference_frame = settings.text("ReferenceCoordinateFrame") or None
         return calibration
+
+    def frame_name(self, role: str) -> str:
+        """What this device set's calibration settings call Image, Probe, Stylus and so on."""
+        other = {"Stylus": "ObjectMarker", "StylusTip": "ObjectPivotPoint"}.get(role, role)
+        tags = ("ProbeCalibration", "PhantomLandmarkRegistration", "PivotCalibration")
+        names = (
+            element.text(f"{key}CoordinateFrame")
+            for tag in [prefix + tag + "Algo" for tag in tags for prefix in ("vtkPlus", "vtk")] + ["fCal"]
+            for element in self.root.find_all(tag)
+            for key in (role, other)
+        )
+        name = capitalised(next(filter(None, names), role))
+        if not name.isidentifier():
+            raise InputError(f"'{name[:40]}' cannot name a coordinate frame. Use letters and digits.")
+        return name
+
+    def face_row(self) -> float:
+        """The picture's row where the probe's face lies."""
+        origin = compose(self.calibration().transforms, "TransducerOriginPixel", self.frame_name("Image"))
+        clipping = self.clipping()
+        top = clipping.rectangle[1] if clipping and clipping.rectangle else 0
+        return float(top if origin is None else origin[1, 3])
 
     def clipping(self) -> Clipping | None:
         if (settings := self.volume_settings) is None:

@@ -1,7 +1,6 @@
 """A recorded sweep, whatever its format: poses up front, pixels streamed."""
 
 import itertools
-import math
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
@@ -11,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..core.errors import InputError
-from ..core.frames import TrackedFrame, pixel_size_mm
+from ..core.frames import TrackedFrame, pixel_size_mm, recorded_time_s
 from ..core.poses import PoseChain, no_pose_message, recorded_transform_names
 from .calibration import Config, load_calibration
 from .images import read_image
@@ -171,11 +170,7 @@ class Sweep:
 
 
 def _untracked(fields: dict[str, str]) -> TrackedFrame:
-    try:
-        time_s = float(fields.get("Timestamp", ""))
-    except ValueError:
-        time_s = math.nan
-    return TrackedFrame(None, time_s if abs(time_s) < 1e15 else None, fields=fields)
+    return TrackedFrame(None, recorded_time_s(fields), fields=fields)
 
 
 def _wild(poses: np.ndarray) -> np.ndarray:

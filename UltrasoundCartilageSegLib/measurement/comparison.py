@@ -79,7 +79,9 @@ def compare_surfaces(
     side: Side = "articular",
     should_register: bool = True,
     start: np.ndarray | None = None,
+    breaks: np.ndarray | None = None,
 ) -> Comparison:
+    """Given `breaks`, the points of any fracture lines, it registers on the intact part alone."""
     if not len(surface.triangles):
         raise InputError("The surface to compare is empty. Scan the joint first.")
     if model_kind(surface) == "shell":
@@ -87,9 +89,11 @@ def compare_surfaces(
     matched = matching_side(reference, side)
     registration = Registration("none", np.eye(4))
     if should_register:
-        registration = register(surface, matched, start)
+        patch = surface if breaks is None else _largest_piece(surface, breaks)
+        registration = register(patch, matched, start)
+        registration.on_intact_part = breaks is not None
         if start is None:
-            _refuse_mirror_image(surface, matched, registration)
+            _refuse_mirror_image(patch, matched, registration)
     matched = matched.moved(registration.reference_to_us) if should_register else matched
     distance, triangle, place = matched.closest(surface.vertices)
     if not should_register and distance.min() > _APART_MM:
@@ -117,6 +121,19 @@ def compare_surfaces(
         surface,
         reference.moved(registration.reference_to_us),
     )
+
+
+def _largest_piece(surface: Surface, breaks: np.ndarray) -> Surface:
+    """Of a surface cut along its fracture lines, each carried on straight beyond its ends."""
+    from scipy.spatial import cKDTree
+
+    if len(breaks) > 1:
+        direction = np.linalg.eigh(np.cov(breaks.T))[1][:, -1]
+        first, last = breaks[np.argsort(breaks @ direction)[[0, -1]]]
+        onwards = np.arange(0, 8, 0.5)[:, None] * direction
+        cut = cKDTree(np.vstack([breaks, first - onwards, last + onwards])).query(surface.vertices)[0] < 2
+        surface = surface.with_vertices(~cut) if cut.mean() < 0.7 else surface
+    return surface.with_vertices(surface.pieces == np.bincount(surface.pieces, surface.vertex_areas).argmax())
 
 
 def _refuse_mirror_image(surface: Surface, matched: Surface, found: Registration) -> None:

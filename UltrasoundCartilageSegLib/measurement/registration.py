@@ -26,6 +26,7 @@ class Registration:
     poor_fit: bool = False
     undetermined: list[str] = field(default_factory=list)
     median_residual_mm: float | None = None
+    on_intact_part: bool = False
 
     @property
     def certain(self) -> bool | None:
@@ -46,6 +47,7 @@ class Registration:
                 "hold for shape, but not for place. Scan more of the joint, over a cartilage edge."
             )
         how = "automatically" if self.method == "automatic" else "from landmarks"
+        how += ", on the largest intact part" * self.on_intact_part
         return f"Registered rigidly and {how}; the shape fixes the pose to {CERTAIN_WITHIN_MM:g} mm."
 
     def to_dict(self) -> dict[str, Any]:
@@ -53,6 +55,7 @@ class Registration:
             "method": self.method,
             "certain": self.certain,
             "poor_fit": self.poor_fit,
+            "on_intact_part": self.on_intact_part,
             "undetermined": self.undetermined,
             "message": self.message,
             "reference_to_us": self.reference_to_us.tolist(),

@@ -2,12 +2,13 @@
 
 import threading
 from collections import deque
+from collections.abc import Iterable
 from typing import Literal
 
 import numpy as np
 
-from ..core.acoustics import CARTILAGE_SPEED_M_S, SCANNER_SPEED_M_S
-from ..core.contours import Contour, Interface
+from ..core.acoustics import Speeds
+from ..core.contours import LEAST_CONFIDENCE, Contour, Interface, Placed
 from ..core.errors import InputError
 from ..core.surface import Surface
 from ..core.transforms import unit
@@ -18,7 +19,6 @@ Tissue = Literal["cartilage", "bone"]
 MAX_FRAME_GAP_MM = 2.5
 _LEAST_REACH_MM = 1.4
 _SMALLEST_PIECE_MM2 = 10.0
-_LEAST_CONFIDENCE = {Interface.ARTICULAR: 0.8, Interface.BONE_SIDE: 0.8, Interface.BONE: 0.55}
 _STEEPEST_DEG = 72.0
 _BLOCK = 256
 
@@ -26,10 +26,10 @@ _BLOCK = 256
 class Fusion:
     """One thread may add frames while another asks for the surface."""
 
-    def __init__(self, tissue: Tissue = "cartilage") -> None:
+    def __init__(self, tissue: Tissue = "cartilage", speeds: Speeds | None = None) -> None:
         if tissue not in ("cartilage", "bone"):
             raise InputError(f"There is no tissue '{tissue}'. Choose cartilage or bone.")
-        self.tissue = tissue
+        self.tissue, self._ratio = tissue, (speeds or Speeds()).refractive_ratio
         both = (Interface.ARTICULAR, Interface.BONE_SIDE)
         self._evidence = {each: Evidence() for each in (both if tissue == "cartilage" else (Interface.BONE,))}
         self.outer = next(iter(self._evidence))
@@ -39,7 +39,7 @@ class Fusion:
         self._steps_mm: list[float] = []  # off the plane, for each frame that shows the tissue
 
     def add(self, contour: Contour, image_to_reference: np.ndarray) -> None:
-        seen = np.flatnonzero(contour.confidence[self.outer] > _LEAST_CONFIDENCE[self.outer])
+        seen = np.flatnonzero(contour.confidence[self.outer] > LEAST_CONFIDENCE[self.outer])
         if len(seen) and self._last_pose is not None:
             line = seen[len(seen) // 2]
             pixel = (
@@ -93,18 +93,22 @@ class Fusion:
             if count := len(self._waiting):
                 contours, poses = zip(*(self._waiting.popleft() for _ in range(count)), strict=True)
                 for interface, evidence in self._evidence.items():
-                    evidence.add(_views(contours, np.array(poses), interface))
+                    evidence.add(_views(contours, np.array(poses), interface, self._ratio))
+
+
+def fuse(tissue: Tissue, frames: Iterable[Placed], speeds: Speeds | None = None) -> Fusion:
+    fusion = Fusion(tissue, speeds)
+    for each in frames:
+        fusion.add(each.contour, each.pose)
+    return fusion
 
 
 def _trimmed(surface: Surface, keep: np.ndarray) -> Surface:
     surface = surface.with_vertices(keep & (surface.maps["incidence_deg"] < _STEEPEST_DEG))
-    if not len(surface.triangles):
-        return surface
-    areas = np.bincount(surface.pieces, surface.vertex_areas)
-    return surface.with_vertices(areas[surface.pieces] >= _SMALLEST_PIECE_MM2)
+    return surface.without_small_pieces(_SMALLEST_PIECE_MM2)
 
 
-def _views(contours: tuple[Contour, ...], poses: np.ndarray, interface: Interface) -> Views:
+def _views(contours: tuple[Contour, ...], poses: np.ndarray, interface: Interface, ratio: float) -> Views:
     across, beam, corner = poses[:, :3, 0], poses[:, :3, 1], poses[:, :3, 3]
     row_mm = np.linalg.norm(beam, axis=1)
     first, step = np.array([(each.first_column, each.column_step) for each in contours]).T[..., None]
@@ -118,9 +122,9 @@ def _views(contours: tuple[Contour, ...], poses: np.ndarray, interface: Interfac
     if interface == Interface.BONE_SIDE:
         # The scanner draws cartilage too thin, because sound crosses it faster than it assumes.
         displayed = rows[interface] - rows[Interface.ARTICULAR]
-        rows[interface] += displayed * (CARTILAGE_SPEED_M_S / SCANNER_SPEED_M_S - 1)
+        rows[interface] += displayed * (ratio - 1)
     depths = np.where(
-        confidence > _LEAST_CONFIDENCE[interface], rows[interface] * row_mm.repeat(counts), np.nan
+        confidence > LEAST_CONFIDENCE[interface], rows[interface] * row_mm.repeat(counts), np.nan
     )
     depth_ranges = np.array([each.row_range for each in contours]) * row_mm[:, None]
     return Views(

@@ -10,11 +10,13 @@ import jinja2
 import numpy as np
 
 from ..core.surface import Surface
+from .overlays import shaded
 
 _TEMPLATES = Path(__file__).parents[1] / "resources"
 _MAP_TITLES = {
     "distance_mm": "Distance (mm)",
     "signed_distance_mm": "Signed distance (mm)",
+    "thickness_mm": "Thickness (mm)",
     "views": "Agreeing views",
     "confidence": "Confidence",
     "incidence_deg": "Beam angle (°)",
@@ -27,6 +29,9 @@ def write_report(
     """`results` is what results.json holds; `frames` are captions with JPEG pictures."""
     details = {key: results[key] for key in ("inputs", "settings", "software")}
     content = {"results": results, "comparison": results.get("comparison"), "mesh": _mesh(surface)}
+    if (fracture := results.get("fracture", {})).get("assessed_area_mm2"):
+        lines = [line["points_ras_mm"] for line in fracture["lines"]]
+        content["overview"] = shaded(surface, lines, fracture["unresolved"])
     write_page(path, "report.html", details, notes=results["notes"], frames=frames, **content)
 
 
@@ -56,22 +61,30 @@ def _typed(values: np.ndarray, dtype: str) -> dict[str, str]:
     }
 
 
+def _faces(triangles: np.ndarray) -> dict[str, Any]:
+    return {axis: _typed(values, "u4") for axis, values in zip("ijk", triangles.T, strict=True)}
+
+
 def _mesh(surface: Surface) -> dict[str, Any]:
     facing = surface.area_vectors.sum(0)
     facing = facing / np.linalg.norm(facing) if np.linalg.norm(facing) > 1e-6 else np.array([0, 0, 1.0])
     longest = np.linalg.eigh(np.cov(surface.vertices.T))[1][:, -1]
     maps = []
     for name, title in _MAP_TITLES.items():
-        if (values := surface.maps.get(name)) is not None:
-            top = max(min(np.abs(values).max(), 2 * np.percentile(np.abs(values), 85)).item(), 0.5)
-            signed = name.startswith("signed")
-            maps.append({"title": title, "values": _typed(values, "f4"), "range": [-top * signed, top]})
+        if (values := surface.maps.get(name)) is not None and np.isfinite(values).any():
+            top = max(min(np.nanmax(np.abs(values)), 2 * np.nanpercentile(np.abs(values), 85)).item(), 0.5)
+            known = surface.triangles[np.isfinite(values)[surface.triangles].all(1)]
+            faces = _faces(known) if len(known) < len(surface.triangles) else {}
+            span = [-top * name.startswith("signed"), top]
+            maps.append(
+                {"title": title, "values": _typed(np.nan_to_num(values), "f4"), "range": span, "faces": faces}
+            )
     size = np.maximum(np.ptp(surface.vertices, axis=0), 1)
     return {
         "geometry": {
             axis: _typed(values, "f4") for axis, values in zip("xyz", surface.vertices.T, strict=True)
         }
-        | {axis: _typed(values, "u4") for axis, values in zip("ijk", surface.triangles.T, strict=True)},
+        | _faces(surface.triangles),
         "maps": maps,
         "aspect": (size / np.linalg.norm(size)).tolist(),
         "eye": facing.tolist(),

@@ -109,7 +109,10 @@ class Segmenter:
             (span.start + 0.5) * step - 0.5 for span, step in zip(frame.region, frame.step, strict=True)
         )
         depths = (top - row_step / 2, top + (height - 0.5) * row_step)
-        return Contour(top + np.float32(row_step) * rows, confidence, left, column_step, depths)
+        found = rows[np.isfinite(rows)]
+        above = frame.picture[: int(0.85 * np.median(found)) + 1 if len(found) else 1, :width]
+        brightness = above[len(above) // 3 :].mean(0).astype(np.uint8)
+        return Contour(top + np.float32(row_step) * rows, confidence, left, column_step, depths, brightness)
 
 
 def as_segmenter(model: Segmenter | Path | str | None, device: str = "auto") -> Segmenter:

@@ -1,11 +1,12 @@
 """A tracked sweep over a simulated elbow, with everything that is true about it."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
+from ..core.acoustics import SCANNER_SPEED_M_S
 from ..core.contours import label_map
 from ..core.progress import Progress, silent
 from ..core.resample import resize
@@ -14,9 +15,12 @@ from ..core.transforms import apply, format_matrix, random_rigid, rigid
 from ..io.device_set import write_device_set
 from ..io.meshes import write_stl
 from ..io.sequence_writer import write_sequence
+from .artefacts import lost_contact
 from .bmode import Appearance, Interfaces, render
-from .humerus import Humerus
-from .probe_motion import Pass, hand_path, with_tracker_noise
+from .forearm import forearm
+from .fracture import Fracture
+from .humerus import Anatomy, Humerus
+from .probe_motion import PROTOCOLS, Pass, delayed, hand_path, with_tracker_noise
 from .ray_casting import cast
 from .soft_tissue import SoftTissue
 
@@ -34,6 +38,19 @@ _RENDER_MM = (FIELD_MM / _RENDER_SHAPE[0], FIELD_MM / _RENDER_SHAPE[1])
 _ACROSS_MM = ((np.arange(_RENDER_SHAPE[1]) + 0.5) * _RENDER_MM[1] - FIELD_MM / 2).astype(np.float32)
 
 
+@dataclass(frozen=True)
+class Hardships:
+    """What makes a scan harder than an intact humerus under a perfect calibration."""
+
+    step_mm: float = 0.0
+    gap_mm: float = 0.0
+    other_bones: bool = False
+    calibration_error_mm: float = 0.0
+    lag_s: float = 0.0
+    tissue_speed_m_s: float = SCANNER_SPEED_M_S
+    dropouts: bool = False  # of tracking, and of contact
+
+
 class ElbowScan:
     """By default the joint, which is wider than the probe, is covered by a stroke down each side."""
 
@@ -42,12 +59,14 @@ class ElbowScan:
         seed: int = 0,
         frames: int = 450,
         size: int = 768,
-        passes: list[Pass] | None = None,
+        passes: list[Pass] | str = "side-by-side",
         look: Appearance | None = None,
+        hardships: Hardships | None = None,
     ) -> None:
-        self.seed, self.size = seed, size
+        self.seed, self.size, self.hardships = seed, size, hardships or Hardships()
         self.humerus = Humerus(seed)
-        self.bodies = [self.humerus.anatomy()]
+        self.fracture: Fracture | None = None
+        self.bodies = self._bodies(np.random.default_rng([seed, 3]))
         rng = np.random.default_rng([seed, 1])
         self.anatomy_to_reference = random_rigid(rng, 60)
         self._anatomy_to_mri = random_rigid(rng, 80)
@@ -60,23 +79,25 @@ class ElbowScan:
             bone_echo_db=rng.uniform(10, 19),
             looks=int(rng.integers(1, 4)),
         )
-        side = self.humerus.width_mm / 2 - 14
-        passes = passes or [Pass(-side, -58, 52, -6), Pass(side, 52, -58, 6)]
+        passes = PROTOCOLS[passes](self.humerus.width_mm) if isinstance(passes, str) else passes
         self.face_poses = hand_path(rng, passes, frames, rng.uniform(21, 27))
         pixel_mm = FIELD_MM / size
         self._image_to_face = np.diag([pixel_mm, pixel_mm, pixel_mm, 1])
         self._image_to_face[:2, 3] = (pixel_mm - FIELD_MM) / 2, pixel_mm / 2
         self._face_to_probe = rigid(rng.normal(0, 0.8, 3), rng.normal((0, 60, 20), 8))
-        self.image_to_probe = self._face_to_probe @ self._image_to_face
+        self.image_to_probe = self._face_to_probe @ self._miscalibration() @ self._image_to_face
         self._reference_to_tracker = rigid(rng.normal(0, 0.8, 3), np.array([80, -120, -1400.0]))
-        self._tracked_faces = with_tracker_noise(rng, self.face_poses)
+        self._tracked_faces = with_tracker_noise(
+            rng, delayed(self.face_poses, self.hardships.lag_s * FRAME_RATE)
+        )
 
     def __len__(self) -> int:
         return len(self.face_poses)
 
     @cached_property
     def interfaces(self) -> list[Interfaces]:
-        return [cast(self.bodies, pose, _ACROSS_MM, FIELD_MM) for pose in self.face_poses]
+        speed = self.hardships.tissue_speed_m_s
+        return [cast(self.bodies, pose, _ACROSS_MM, FIELD_MM, speed) for pose in self.face_poses]
 
     def frame(self, index: int) -> np.ndarray:
         interfaces = self.interfaces[index]
@@ -85,7 +106,11 @@ class ElbowScan:
         slide_mm = np.float32(self.face_poses[index, 0, 3] + 0.5 * self.face_poses[index, 2, 3])
         tissue_db = self._tissue.echo_db(depth_mm, _ACROSS_MM + slide_mm, interfaces.articular_mm[1])
         rng = np.random.default_rng([self.seed, 2, index])
-        return resize(render(rng, tissue_db, interfaces, self.look, _RENDER_MM), self.size, self.size)
+        picture = render(rng, tissue_db, interfaces, self.look, _RENDER_MM)
+        if self.hardships.dropouts and index // 25 % 4 == 2:
+            contact = lost_contact(np.random.default_rng([self.seed, 4, index // 25]), len(_ACROSS_MM))
+            picture = (picture * (1 - (1 - contact) * np.minimum(depth_mm / 2, 1))).astype(picture.dtype)
+        return resize(picture, self.size, self.size)
 
     def true_labels(self, index: int) -> np.ndarray:
         shares = self.interfaces[index].masks(_RENDER_SHAPE[0], _RENDER_MM[0])
@@ -97,7 +122,9 @@ class ElbowScan:
         return [
             {
                 "ProbeToTrackerTransform": format_matrix(probe),
-                "ProbeToTrackerTransformStatus": "OK",
+                "ProbeToTrackerTransformStatus": "MISSING"
+                if self.hardships.dropouts and index % 90 > 77
+                else "OK",
                 "ReferenceToTrackerTransform": format_matrix(self._reference_to_tracker),
                 "ReferenceToTrackerTransformStatus": "OK",
                 "Timestamp": f"{100 + index / FRAME_RATE:.6f}",
@@ -108,7 +135,8 @@ class ElbowScan:
 
     def true_surface(self) -> Surface:
         """The articular surface, where the sweep's own coordinates put it."""
-        return self.humerus.articular_surface().moved(self.anatomy_to_reference)
+        surface = self.humerus.articular_surface()
+        return (self.fracture.broken(surface) if self.fracture else surface).moved(self.anatomy_to_reference)
 
     def mri(self) -> Surface:
         return self.humerus.cartilage_solid().moved(self._anatomy_to_mri)
@@ -137,3 +165,21 @@ class ElbowScan:
         if with_truth:
             write_sequence(folder / MASKS, map(self.true_labels, indices), fields)
             write_stl(folder / TRUE_SURFACE, self.true_surface())
+
+    def _bodies(self, rng: np.random.Generator) -> list[Anatomy]:
+        anatomy, hardships = self.humerus.anatomy(), self.hardships
+        if hardships.step_mm or hardships.gap_mm:
+            self.fracture = Fracture.random(rng, self.humerus, hardships.step_mm, hardships.gap_mm)
+        bodies = self.fracture.parts(anatomy) if self.fracture else [anatomy]
+        return bodies + ([forearm(rng, self.humerus, anatomy)] if hardships.other_bones else [])
+
+    def _miscalibration(self) -> np.ndarray:
+        """A turn, a shift and two scales, which together move the picture by the stated error on average."""
+        rng, middle = np.random.default_rng([self.seed, 5]), np.array([0, FIELD_MM / 2, 0])
+        turn, shift, scales = rng.normal(0, 0.03, 3), rng.normal(0, 0.5, 3), rng.normal(0, 0.03, 2)
+        places = rng.uniform(-FIELD_MM / 2, FIELD_MM / 2, (500, 3)) * (1, 1, 0)
+        moved = np.cross(turn, places) + shift + places * [*scales, 0]
+        share = self.hardships.calibration_error_mm / np.linalg.norm(moved, axis=1).mean()
+        matrix = rigid(share * turn, np.zeros(3)) @ np.diag([*(1 + share * scales), 1, 1])
+        matrix[:3, 3] = share * shift + middle - apply(matrix, middle)
+        return matrix

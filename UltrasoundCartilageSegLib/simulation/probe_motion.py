@@ -1,8 +1,10 @@
 """How a hand moves a probe over the front of the elbow."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.interpolate import CubicSpline
 from scipy.spatial.transform import Rotation
 
 from .noise import smooth_curve
@@ -21,6 +23,19 @@ class Pass:
     tilt_deg: float = 0.0  # about the joint's axis, beyond the rocking
     spin_deg: float = 0.0  # about the beam: 90 is a long view
     travel_mm: float = 0.0  # sideways during the stroke, centred on its offset
+
+
+# Ways to scan a joint of a given width.
+PROTOCOLS: dict[str, Callable[[float], list[Pass]]] = {
+    "side-by-side": lambda width: [Pass(14 - width / 2, -58, 52, -6), Pass(width / 2 - 14, 52, -58, 6)],
+    "tilted": lambda width: [
+        Pass(0, -55, 50, -11, -11, travel_mm=14),
+        Pass(0, 50, -55, 11, 11, travel_mm=-14),
+        Pass(0, -55, 50, 11, -11, 15, travel_mm=14),
+        Pass(0, 50, -55, -11, 11, -15, travel_mm=-14),
+    ],
+    "crossing": lambda width: [Pass(0, -58, 52), Pass(0, -5, -5, spin_deg=90, travel_mm=width - 4)],
+}
 
 
 def hand_path(rng: np.random.Generator, passes: list[Pass], frames: int, skin_radius_mm: float) -> np.ndarray:
@@ -67,6 +82,11 @@ def random_view(rng: np.random.Generator, depth_mm: float) -> np.ndarray:
     aim = np.array([rng.uniform(-16, 16), 11 * np.cos(around), -11 * np.sin(around)])
     pose[:3, 3] = aim - depth_mm * pose[:3, 1]
     return pose
+
+
+def delayed(poses: np.ndarray, frames: float) -> np.ndarray:
+    index = np.arange(len(poses))
+    return CubicSpline(index, poses)(np.clip(index - frames, 0, index[-1])) if frames else poses
 
 
 def with_tracker_noise(rng: np.random.Generator, poses: np.ndarray) -> np.ndarray:

@@ -84,7 +84,7 @@ def _scan(
         break_across_slices(rng, interfaces, across_mm)
     for depths in (interfaces.bone_mm, interfaces.articular_mm):
         depths[:, interfaces.articular_mm[1] < skin_mm + 1] = np.inf
-    texture = textures[rng.integers(len(textures))] if textures and rng.random() < 0.4 else None
+    texture = textures[int(rng.integers(len(textures)))] if textures and rng.random() < 0.4 else None
     tissue_db = SoftTissue(rng, texture).echo_db(depth_mm - skin_mm, across_mm, interfaces.articular_mm[1])
     _lay_on_bone(rng, tissue_db, depth_mm, interfaces, subtle)
     if has_gel:

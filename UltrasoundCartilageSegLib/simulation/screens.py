@@ -94,6 +94,6 @@ def unfamiliar(rng: np.random.Generator, scan: np.ndarray) -> np.ndarray:
     for _ in range(rng.integers(3, 60) if kind > 2 else 0):
         centre = (int(rng.integers(columns)), int(rng.integers(rows)))
         axes = (int(log_uniform(rng, 3, 120)), int(log_uniform(rng, 3, 160)))
-        width = int(rng.choice([-1, rng.integers(2, 20)]))
+        width = int(rng.choice([-1, int(rng.integers(2, 20))]))
         cv2.ellipse(picture, centre, axes, rng.uniform(0, 180), 0, 360, (rng.uniform(0, 255),), width)
     return picture + np.float32(rng.uniform(0, 14)) * smooth_field(rng, (rows, columns), (2, 1))

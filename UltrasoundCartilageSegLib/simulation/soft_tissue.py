@@ -46,8 +46,8 @@ class SoftTissue:
 def texture_of(picture: np.ndarray) -> np.ndarray:
     """A real frame's shallow half, where no bone lies, with zero mean and unit spread."""
     lit = picture > 8
-    top, columns = np.argmax(lit.mean(1) > 0.5), np.flatnonzero(lit.mean(0) > 0.2)
-    depth = max(np.count_nonzero(lit.mean(1) > 0.5) // 2, 110)
+    top, columns = int(np.argmax(lit.mean(1) > 0.5)), np.flatnonzero(lit.mean(0) > 0.2)
+    depth = max(int(np.count_nonzero(lit.mean(1) > 0.5)) // 2, 110)
     tissue = np.log(picture[top + 8 : top + depth, columns[0] + 8 : columns[-1] - 8] + np.float32(25))
     tissue -= blur_curve(tissue.mean(1), 40)[:, None]
     return tissue / tissue.std()
@@ -56,8 +56,8 @@ def texture_of(picture: np.ndarray) -> np.ndarray:
 def _spread(rng: np.random.Generator, texture: np.ndarray) -> np.ndarray:
     """A texture at about its true size, mirrored to fill the layers, in decibels."""
     pixel_mm = rng.uniform(0.06, 0.13)
-    scale = {"fx": pixel_mm * rng.uniform(1, 2) / _COLUMN_MM, "fy": pixel_mm / _ROW_MM}
-    small = cv2.resize(texture[:, :: rng.choice([-1, 1])], None, interpolation=cv2.INTER_AREA, **scale)
+    fx, fy = pixel_mm * rng.uniform(1, 2) / _COLUMN_MM, pixel_mm / _ROW_MM
+    small = cv2.resize(texture[:, :: rng.choice([-1, 1])], None, None, fx, fy, cv2.INTER_AREA)
     tiled = np.pad(small, [(0, size + 100) for size in _SHAPE], "symmetric")
     top, left = rng.integers(100, size=2)
     return tiled[top : top + _SHAPE[0], left : left + _SHAPE[1]] * np.float32(rng.uniform(3, 8))

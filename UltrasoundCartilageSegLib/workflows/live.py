@@ -6,10 +6,12 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
+from ..core.acoustics import Speeds
+from ..core.address import DEFAULT_PORT
 from ..core.errors import InputError
 from ..core.frames import TrackedFrame
 from ..core.progress import Progress, silent
-from ..igtl.client import DEFAULT_PORT, Client
+from ..igtl.client import Client
 from ..io.calibration import Config, load_calibration
 from ..io.output import check_writable
 from ..io.recording import RECORDING_NAME, recording_parts
@@ -123,6 +125,8 @@ def live(
     tissue: "Tissue" = "cartilage",
     reference: "Reference | Model | None" = None,
     trust_poses: bool = False,
+    refine: bool = True,
+    speeds: Speeds | None = None,
     record: bool = True,
     image_name: str | None = None,
     reference_frame: str | None = None,
@@ -150,12 +154,13 @@ def live(
 
     with sweep:
         from ..segmentation.segmenter import as_segmenter
+        from .finishing import Finishing
         from .reconstruction import Reconstruction
         from .scan import Scan
 
         scan = Scan(as_segmenter(model, device), tissue, trust_poses)
         sweep.feed(scan, tick)
-    result = Reconstruction(scan, recording_parts(out))
+    result = Reconstruction(scan, recording_parts(out), finishing=Finishing(speeds or Speeds(), refine))
     try:
         if reference:
             result.compare_with(reference)

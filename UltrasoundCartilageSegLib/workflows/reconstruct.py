@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from ..core.acoustics import Speeds
 from ..core.progress import Progress, silent
 from ..io.sweep import Sweep, read_sweep
 from ..reconstruction.fusion import Tissue
 from ..segmentation.segmenter import Segmenter, as_segmenter
+from .finishing import Finishing
 from .reconstruction import Reconstruction
 from .reference import Model, Reference, checked_reference
 from .scan import Scan
@@ -18,6 +20,8 @@ def reconstruct(
     tissue: Tissue = "cartilage",
     reference: Reference | Model | None = None,
     trust_poses: bool = False,
+    refine: bool = True,
+    speeds: Speeds | None = None,
     model: Segmenter | Path | str | None = None,
     device: str = "auto",
     progress: Progress = silent,
@@ -31,7 +35,9 @@ def reconstruct(
     scan = Scan(as_segmenter(model, device), tissue, trust_poses)
     for sweep in opened:
         scan.add_sweep(sweep, progress)
-    result = Reconstruction(scan, [path for sweep in opened for path in sweep.input_paths])
+    progress("Building the surface", 0, 0)
+    inputs = [path for sweep in opened for path in sweep.input_paths]
+    result = Reconstruction(scan, inputs, finishing=Finishing(speeds or Speeds(), refine))
     if reference is not None:
         progress("Comparing", 0, 0)
         result.compare_with(reference)

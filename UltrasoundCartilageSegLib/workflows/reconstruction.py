@@ -6,6 +6,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from ..core.contours import Interface
 from ..core.errors import InputError
 from ..core.poses import no_pose_message
@@ -15,36 +17,50 @@ from ..io.meshes import write_stl, write_vtp
 from ..io.output import check_writable, staged, write_json
 from ..io.volumes import write_segmentation
 from ..measurement.comparison import Comparison
+from ..measurement.error_budget import budget_entry
+from ..measurement.other_bones import other_bones
 from ..reconstruction.cuts import Cut, after_cuts
 from ..reconstruction.evidence import CELL_MM
-from ..reconstruction.fusion import MAX_FRAME_GAP_MM
+from ..reconstruction.fusion import MAX_FRAME_GAP_MM, Fusion
 from ..reconstruction.solid import bone_shell, cartilage_solid
 from ..report.page import write_report
 from ..report.samples import spread
+from .finishing import Finishing
 from .frame_guard import FROZEN
 from .reference import Reference
 from .results import RESULT_FILES, describe_surface, result_paths, results_document
 from .scan import Scan
 
 _LEAST_AREA_MM2 = 30.0
+_NOT_ASSESSED = {"max_step_mm": None, "max_gap_mm": None, "assessed_area_mm2": None}
 
 
 class Reconstruction:
     """`surface` is the articular surface, or the bone's; `bone_side` is the cartilage's underside."""
 
-    def __init__(self, scan: Scan, input_paths: list[Path], cuts: Sequence[Cut] = ()) -> None:
-        self.tissue = scan.fusion.tissue
-        self.frames_used = sum(len(sweep.used(scan.trust_poses)) for sweep in scan.sweeps)
-        self.frames_rejected = dict(
-            sum((sweep.rejected(scan.trust_poses) for sweep in scan.sweeps), Counter())
-        )
-        self.surface = scan.fusion.surface()
-        self._refuse_if_unsupported(scan)
-        is_cartilage = self.tissue == "cartilage"
+    def __init__(
+        self,
+        scan: Scan,
+        input_paths: list[Path],
+        cuts: Sequence[Cut] = (),
+        finishing: Finishing | None = None,
+    ) -> None:
+        self.tissue, finishing = scan.tissue, finishing or Finishing()
+        _refuse_mixed_coordinates(scan)
+        fusion, self.refinement = finishing.fused(scan)
+        self.frames_used = len(self.refinement.placed)
+        rejected = (sweep.rejected(scan.trust_poses) for sweep in scan.sweeps)
+        self.frames_rejected = dict(sum(rejected, Counter(self.refinement.rejected)))
+        self.surface = fusion.surface()
+        self._refuse_if_unsupported(fusion)
         self.surface = after_cuts(self.surface, cuts)
         if not len(self.surface.triangles):
             raise InputError("The cuts leave no surface. Undo the last one.")
-        self.bone_side = after_cuts(scan.fusion.surface(Interface.BONE_SIDE), cuts) if is_cartilage else None
+        self.bone_side: Surface | None = None
+        self.other_bones: Surface | None = None
+        if self.tissue == "cartilage":
+            self._separate_bones(after_cuts(fusion.surface(Interface.BONE_SIDE), cuts))
+        self.fracture, self.error_budget = finishing.measure(self.surface, fusion, self.refinement)
         self.comparison: Comparison | None = None
         self.reference: Reference | None = None
         self._input_paths = input_paths
@@ -55,7 +71,10 @@ class Reconstruction:
             "trust_poses": scan.trust_poses,
             "cuts": len(cuts),
             "cell_mm": CELL_MM,
-            "frame_gap_mm": scan.fusion.frame_gap_mm,
+            "frame_gap_mm": fusion.frame_gap_mm,
+            "refine": finishing.refine,
+            "tissue_speed_m_s": finishing.speeds.tissue_m_s,
+            "cartilage_speed_m_s": finishing.speeds.cartilage_m_s,
             **scan.segmenter.describe(),
         }
 
@@ -67,13 +86,26 @@ class Reconstruction:
 
     @property
     def notes(self) -> list[str]:
-        return [f"{sweep['file']}: {note}" for sweep in self._sweeps for note in sweep["notes"]]
+        notes = [f"{sweep['file']}: {note}" for sweep in self._sweeps for note in sweep["notes"]]
+        if self.other_bones:
+            notes.append(f"{self.other_bones.area_mm2:.0f} mm² is taken for other bones, and kept apart.")
+        return notes + self.refinement.notes
+
+    @property
+    def thickness(self) -> dict[str, float | None]:
+        values = self.surface.maps.get("thickness_mm", np.zeros(0))
+        known = values[np.isfinite(values)]
+        figures = np.percentile(known, (50, 5, 95)).tolist() if len(known) else [None] * 3
+        area = float(self.surface.vertex_areas @ np.isfinite(values)) if len(known) else None
+        return dict(zip(("median_mm", "p5_mm", "p95_mm"), figures, strict=True)) | {"area_mm2": area}
 
     def compare_with(self, reference: Reference) -> Comparison:
         reference.check_space()
         side = reference.side_for(self.tissue)
         ours = self.bone_side if side == "bone" and self.bone_side else self.surface
-        self.comparison, self.reference = reference.compare(ours, side), reference
+        lines = [line.points for line in self.fracture.lines] if self.fracture else []
+        self.comparison = reference.compare(ours, side, np.vstack(lines) if lines else None)
+        self.reference = reference
         return self.comparison
 
     def to_dict(self) -> dict[str, Any]:
@@ -82,9 +114,10 @@ class Reconstruction:
             frames={"total": total, "used": self.frames_used, "rejected": self.frames_rejected},
             surface=describe_surface(self.surface),
             comparison=self.comparison.to_dict() if self.comparison else None,
-            thickness={"median_mm": None},
-            fracture={"max_step_mm": None, "assessed_area_mm2": None},
-            refinement={"lag_s": None},
+            thickness=self.thickness,
+            fracture=self.fracture.to_dict() if self.fracture else _NOT_ASSESSED,
+            refinement=self.refinement.to_dict(),
+            error_budget=self.error_budget | {"registration": self._registration_error()},
             notes=self.notes,
             inputs={
                 "sweep": self._sweeps,
@@ -106,6 +139,8 @@ class Reconstruction:
             write_vtp(folder / "surface.vtp", mapped)
             if self.bone_side:
                 write_stl(folder / "bone-side.stl", self.bone_side)
+            if self.other_bones:
+                write_stl(folder / "other-bones.stl", self.other_bones)
             if self.comparison:
                 write_stl(folder / "registered.stl", self.comparison.registered)
             write_segmentation(folder / "segmentation.seg.nrrd", self.solid, self.tissue)
@@ -120,20 +155,34 @@ class Reconstruction:
             *self.notes,
             f"Frames: {self.frames_used} used{left_out}",
             f"Surface: {self.surface.area_mm2:.0f} mm², {self.surface.length_mm:.0f} mm long",
+            self.refinement.message,
         ]
-        return "\n".join(lines)
+        if (median_mm := self.thickness["median_mm"]) is not None:
+            lines.append(f"Thickness: median {median_mm:.2f} mm")
+        return "\n".join(lines + [self.fracture.message] if self.fracture else lines)
 
     def __str__(self) -> str:
         return f"{self.summary}\n{self.comparison}" if self.comparison else self.summary
 
-    def _refuse_if_unsupported(self, scan: Scan) -> None:
-        frames = {sweep.description.get("reference_frame") for sweep in scan.sweeps} - {None}
-        if len(frames) > 1:
-            raise InputError(
-                f"The sweeps are in different coordinates ({', '.join(sorted(map(str, frames)))}) and cannot "
-                "be merged. Reconstruct them apart, or name a common frame with --reference-frame."
-            )
-        gap_mm = scan.fusion.frame_gap_mm
+    def _separate_bones(self, bone_side: Surface) -> None:
+        is_other = other_bones(self.surface)
+        if is_other.any() and self.surface.vertex_areas[~is_other].sum() >= _LEAST_AREA_MM2:
+            others, self.surface = (self.surface.with_vertices(each) for each in (is_other, ~is_other))
+            self.other_bones = others
+            if len(beneath := bone_side.vertices):
+                bone_side = bone_side.with_vertices(
+                    self.surface.closest(beneath)[0] < others.closest(beneath)[0]
+                )
+        self.bone_side = bone_side
+
+    def _registration_error(self) -> dict[str, Any]:
+        if not self.comparison or self.comparison.registration.method == "none":
+            return budget_entry(None, "Nothing was registered.")
+        basis = "The fit's median residual. Step and gap do not depend on it."
+        return budget_entry(self.comparison.registration.median_residual_mm, basis)
+
+    def _refuse_if_unsupported(self, fusion: Fusion) -> None:
+        gap_mm = fusion.frame_gap_mm
         if gap_mm > MAX_FRAME_GAP_MM:
             raise InputError(
                 f"Frames lie {gap_mm:.1f} mm apart, and a surface needs them within "
@@ -148,13 +197,22 @@ class Reconstruction:
             )
         if not self.frames_used:
             raise InputError(no_pose_message(self.frames_rejected))
-        if scan.fusion.frames_with_tissue > self.frames_used / 2 and scan.fusion.travel_mm < 3:
+        if fusion.frames_with_tissue > self.frames_used / 2 and fusion.travel_mm < 3:
             raise InputError(
-                f"The probe moved only {scan.fusion.travel_mm:.1f} mm across its own plane, which "
+                f"The probe moved only {fusion.travel_mm:.1f} mm across its own plane, which "
                 "gives a line and not a surface. Sweep it over the joint."
             )
         remedy = "use --tissue bone for bare bone" if self.tissue == "cartilage" else "check the depth"
         raise InputError(
             f"No {self.tissue} was found that neighbouring frames agree on, in {self.frames_used} "
             f"frames. Scan with the beam square to the surface, or {remedy}."
+        )
+
+
+def _refuse_mixed_coordinates(scan: Scan) -> None:
+    frames = {sweep.description.get("reference_frame") for sweep in scan.sweeps} - {None}
+    if len(frames) > 1:
+        raise InputError(
+            f"The sweeps are in different coordinates ({', '.join(sorted(map(str, frames)))}) and cannot "
+            "be merged. Reconstruct them apart, or name a common frame with --reference-frame."
         )

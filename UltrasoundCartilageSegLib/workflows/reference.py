@@ -28,6 +28,7 @@ class Reference:
     segment: str | None = None
     mirror: bool = False
     landmarks: tuple[np.ndarray, np.ndarray] | None = None  # on the ultrasound, on the reference
+    intact_part: bool = False  # register on the surface's largest piece, as after a found fracture
 
     def __post_init__(self) -> None:
         if self.space not in (None, "ras", "lps"):
@@ -56,12 +57,14 @@ class Reference:
             )
         return self.surface or ("bone" if tissue == "bone" else "articular")
 
-    def compare(self, surface: Surface, side: Side) -> Comparison:
+    def compare(self, surface: Surface, side: Side, breaks: np.ndarray | None = None) -> Comparison:
         start = None
         if self.landmarks is not None:
             on_scan, on_model = (np.reshape(points, (-1, 3)) for points in self.landmarks)
             start = fit_landmarks(apply(self.mirroring, on_model), on_scan)
-        return compare_surfaces(surface, self.mesh, side, self.register, start)
+        if breaks is None and self.intact_part:
+            breaks = np.zeros((0, 3))
+        return compare_surfaces(surface, self.mesh, side, self.register, start, breaks)
 
     def describe(self) -> dict[str, Any]:
         return {

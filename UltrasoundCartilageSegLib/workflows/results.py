@@ -13,6 +13,7 @@ RESULT_FILES = (
     "surface.stl",
     "surface.vtp",
     "bone-side.stl",
+    "other-bones.stl",
     "segmentation.seg.nrrd",
     "registered.stl",
 )

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..core.contours import Contour
+from ..core.contours import Contour, Placed
 from ..core.frames import UNVERIFIED, TrackedFrame, pixel_size_mm
 from ..core.progress import Progress, silent
 from ..core.streams import batches_ahead
 from ..io.device_set import Clipping
 from ..io.sweep import Sweep
-from ..reconstruction.fusion import Fusion, Tissue
+from ..reconstruction.fusion import Fusion, Tissue, fuse
 from ..report.samples import Sample, SampleKeeper
 from ..segmentation.preparation import PreparedFrame
 from ..segmentation.segmenter import Segmenter
@@ -26,12 +26,6 @@ class Prepared(NamedTuple):
     number: int  # within its sweep
     frame: TrackedFrame
     picture: PreparedFrame | None
-
-
-class Placed(NamedTuple):
-    number: int
-    contour: Contour
-    pose: np.ndarray
 
 
 @dataclass
@@ -99,7 +93,7 @@ class Scan:
             if np.isfinite(contour.rows[self.fusion.outer]).any():
                 sweep.samples.offer(Sample(number, frame.pixels, contour, pixel_size_mm(pose)))
             kept = sweep.unverified if frame.rejection else sweep.verified
-            kept.append(Placed(number, contour, pose))
+            kept.append(Placed(number, contour, pose, frame.time_s))
             if len(kept) == 1 and sweep.unverified and sweep.verified and self.trust_poses:
                 self.fuse_again()
             elif kept is sweep.used(self.trust_poses):
@@ -108,8 +102,8 @@ class Scan:
 
     def fuse_again(self) -> None:
         """From the kept contours, in the order of recording: after an undo or a change of trust."""
-        fusion = Fusion(self.tissue)
-        for sweep in self.sweeps:
-            for _, contour, pose in sorted(sweep.used(self.trust_poses), key=lambda each: each.number):
-                fusion.add(contour, pose)
-        self.fusion = fusion
+        self.fusion = fuse(self.tissue, [each for sweep in self.placed() for each in sweep])
+
+    def placed(self) -> list[list[Placed]]:
+        """Each sweep's usable frames, in order."""
+        return [sorted(sweep.used(self.trust_poses), key=lambda each: each.number) for sweep in self.sweeps]

@@ -25,11 +25,13 @@ def simulate_elbow(
     size: int = 768,
     overwrite: bool = False,
     progress: Progress = silent,
+    passes: str = "side-by-side",
+    hardships: elbow_scan.Hardships | None = None,
 ) -> None:
     """Write a sweep with its device set, true masks, true surface and "MRI" in another pose."""
     check_writable([Path(out) / name for name in elbow_scan.FILES], [], overwrite)
     with staged(Path(out)) as folder:
-        elbow_scan.ElbowScan(seed, frames, size).write(folder, progress)
+        elbow_scan.ElbowScan(seed, frames, size, passes, hardships=hardships).write(folder, progress)
 
 
 def simulate_frames(out: Path, count: int, seed: int = 0, progress: Progress = silent) -> None:

@@ -10,7 +10,7 @@ from dataclasses import asdict
 from typing import BinaryIO
 
 from ...core.errors import InputError, explain
-from ...core.frames import TrackedFrame
+from ...core.frames import TrackedFrame, recorded_time_s
 from .plan import Plan
 from .session import Session
 from .sources import PushedFrames
@@ -74,7 +74,10 @@ class Worker:
         elif message["kind"] == "warm-up":
             self._jobs.put(message)
         elif message["kind"] == "frame":
-            session.pushed.waiting.put(TrackedFrame(message["pixels"], fields=message["fields"]))
+            fields = message["fields"]
+            session.pushed.waiting.put(
+                TrackedFrame(message["pixels"], recorded_time_s(fields), fields=fields)
+            )
         elif message["kind"] == "control":
             session.paused = message.get("paused", session.paused)
             session.trust_poses = message.get("trust_poses", session.trust_poses)

@@ -5,6 +5,7 @@ import uuid
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from ...core.acoustics import CARTILAGE_SPEED_M_S, SCANNER_SPEED_M_S
 from ...core.errors import InputError
 
 FORMAT_VERSION = 1
@@ -26,6 +27,9 @@ class Plan:
     model: str | None = None
     device: str = "auto"
     trust_poses: bool = False
+    refine: bool = True
+    tissue_speed_m_s: float = SCANNER_SPEED_M_S
+    cartilage_speed_m_s: float = CARTILAGE_SPEED_M_S
     cuts: list[tuple[list[list[float]], bool]] = field(default_factory=list)
     format_version: int = FORMAT_VERSION
 

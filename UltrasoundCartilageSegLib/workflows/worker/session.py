@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
+from ...core.acoustics import Speeds
 from ...core.errors import InputError
 from ...core.progress import Progress
 from ...core.volume import PackedMask
@@ -21,6 +22,7 @@ from ...reconstruction.cuts import Cut
 from ...reconstruction.fusion import Tissue
 from ..live import LiveSweep, Source
 from ..reference import Reference
+from . import tools
 from .display import Display, plain
 from .plan import Plan, PlannedSweep
 from .sources import DemoClient, PushedFrames, record_sweep, simulate_demo
@@ -75,6 +77,7 @@ class Session:
         reply = {
             "surface": plain(result.surface),
             "bone_side": result.bone_side and plain(result.bone_side),
+            "other_bones": result.other_bones and plain(result.other_bones),
             "solid": PackedMask(result.solid),
             "results": result.to_dict(),
             "summary": result.summary,
@@ -108,6 +111,10 @@ class Session:
         notes: list[str] = []
         result = train(dataset, out, progress=self._progress, tell=notes.append, **options)
         return {"model": out, "summary": "\n".join([str(result), *notes])}
+
+    def tool(self, plan: Plan, tool: str, options: dict[str, Any]) -> Message:
+        """A job that does not concern the scan."""
+        return getattr(tools, tool)(progress=self._progress, **options)
 
     def scan(self, plan: Plan, source: dict[str, Any]) -> Message:
         """Scan the plan's last sweep live, until told to stop."""
@@ -160,13 +167,18 @@ class Session:
             live.feed(scan, tick, self._progress)
 
     def _reconstruction(self, plan: Plan) -> "Reconstruction":
+        from ..finishing import Finishing
         from ..reconstruction import Reconstruction
 
         scan = self._synchronise(plan)
         if self._result is None or self._result_plan != plan.to_json():
             self._progress("Building the surface", 0, 0)
             cuts = [Cut(np.array(matrix), keep) for matrix, keep in plan.cuts]
-            self._result, self._result_plan = Reconstruction(scan, self._inputs, cuts), plan.to_json()
+            finishing = Finishing(Speeds(plan.tissue_speed_m_s, plan.cartilage_speed_m_s), plan.refine)
+            self._result, self._result_plan = (
+                Reconstruction(scan, self._inputs, cuts, finishing),
+                plan.to_json(),
+            )
         return self._result
 
     def _synchronise(self, plan: Plan) -> "Scan":

@@ -1,0 +1,265 @@
+"""Fracture lines with their step and gap, from the breaks that many frames agree on."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.sparse import coo_array, csgraph
+from scipy.spatial import cKDTree
+
+from ..core.contour_points import ContourPoints
+from ..core.contours import Placed
+from ..core.surface import Surface
+from ..core.transforms import unit
+from .breaks import LEAST_GAP_MM, LEAST_STEP_MM, Breaks, find_breaks
+
+_LINK_MM, _SHORTEST_MM, _STATION_MM, _ALONG_MM, _SIDE_MM = 1.2, 4.0, 1.0, 2.0, 3.5
+_BEAM_MM = 0.2  # by which the beam's width narrows a gap
+_CROSSING_SINE = np.sin(np.radians(35))
+
+
+@dataclass
+class FractureLine:
+    """Each figure is given at every point, with the half-width of its uncertainty."""
+
+    points: np.ndarray  # midway between the two edges, in order
+    step_mm: np.ndarray  # NaN along a line that no frames cross
+    gap_mm: np.ndarray
+    step_uncertainty_mm: np.ndarray
+    gap_uncertainty_mm: np.ndarray
+
+    def to_dict(self) -> dict[str, Any]:
+        figures = {
+            name: [None if np.isnan(value) else round(value, 3) for value in values.tolist()]
+            for name, values in vars(self).items()
+            if name != "points"
+        }
+        return {"points_ras_mm": self.points.round(3).tolist(), **figures}
+
+
+@dataclass
+class Findings:
+    lines: list[FractureLine]
+    unresolved: list[np.ndarray]  # the points of each uneven place that no frames cross
+    assessed_area_mm2: float
+    crossed_area_mm2: float  # the part that frames cut in two directions
+
+    def largest(self, name: str) -> tuple[float, float] | tuple[None, None]:
+        """Of "step" or "gap", with its uncertainty."""
+        pairs = [
+            pair
+            for line in self.lines
+            for pair in zip(getattr(line, f"{name}_mm"), getattr(line, f"{name}_uncertainty_mm"), strict=True)
+        ]
+        return (float(max(pairs)[0]), float(max(pairs)[1])) if pairs else (None, None)
+
+    @property
+    def message(self) -> str:
+        area = f"the {self.assessed_area_mm2:.0f} mm² assessed"
+        (step, step_error), (gap, gap_error) = self.largest("step"), self.largest("gap")
+        if self.lines:
+            text = (
+                f"Largest step {step:.1f} ± {step_error:.1f} mm and gap "
+                f"{gap:.1f} ± {gap_error:.1f} mm, in {area}."
+            )
+        else:
+            text = (
+                f"No break could be measured in {area}."
+                if self.unresolved
+                else f"No break was found in {area}."
+            )
+        if self.unresolved:
+            text += " Unresolved: the surface is uneven along the frames. Scan across that place."
+        elif (single := self.assessed_area_mm2 - self.crossed_area_mm2) > 0.1 * self.assessed_area_mm2:
+            text += (
+                f" {single:.0f} mm² was scanned in one direction only: "
+                "a break along its frames is unresolved."
+            )
+        return text
+
+    def to_dict(self) -> dict[str, Any]:
+        names = ("max_step_mm", "step_uncertainty_mm", "max_gap_mm", "gap_uncertainty_mm")
+        return dict(zip(names, (*self.largest("step"), *self.largest("gap")), strict=True)) | {
+            "assessed_area_mm2": self.assessed_area_mm2,
+            "crossed_area_mm2": self.crossed_area_mm2,
+            "message": self.message,
+            "lines": [line.to_dict() for line in self.lines],
+            "unresolved": [points.round(3).tolist() for points in self.unresolved],
+        }
+
+
+def assess(
+    surface: Surface, placed: Sequence[Placed], points: ContourPoints, disagreement_mm: float
+) -> Findings:
+    """`surface` is the humerus's alone, so that a joint line has only one of its edges on it."""
+    vertices, breaks = cKDTree(surface.vertices), find_breaks(placed)
+    is_on = (vertices.query(breaks.edges[:, 0])[0] < 2).all(1)
+    breaks = Breaks(breaks.frames[is_on], breaks.edges[is_on], breaks.holes_mm[is_on])
+    apart, vertex = vertices.query(points.positions, distance_upper_bound=0.8)
+    is_near = np.isfinite(apart)
+    lines = []
+    for members in _clusters(breaks.edges[:, 0].mean(1), _LINK_MM):
+        lines += _Line(surface, points, is_near, breaks, members, disagreement_mm).measured()
+    across = points.picture_to_reference[points.frames[is_near], :3, 0]
+    crossed = surface.vertex_areas @ _is_crossed(surface, vertex[is_near], across)
+    return Findings(lines, _uneven(surface, vertices, lines), surface.area_mm2, float(crossed))
+
+
+def _clusters(points: np.ndarray, link_mm: float) -> list[np.ndarray]:
+    """Chains of points that are long enough to be a line."""
+    if not len(points):
+        return []
+    pairs = cKDTree(points).query_pairs(link_mm, output_type="ndarray")
+    graph = coo_array((np.ones(len(pairs), bool), tuple(pairs.T)), shape=(len(points),) * 2)
+    count, labels = csgraph.connected_components(graph, directed=False)
+    groups = (np.flatnonzero(labels == label) for label in range(count))
+    return [
+        each
+        for each in groups
+        if len(each) > 5 and np.linalg.norm(np.ptp(points[each], axis=0)) >= _SHORTEST_MM
+    ]
+
+
+def _longest_axis(points: np.ndarray) -> np.ndarray:
+    return np.linalg.eigh(np.cov(points.T))[1][:, -1]
+
+
+def _spaced(points: np.ndarray, apart_mm: float) -> np.ndarray:
+    """Some of a line's points, in order along it."""
+    chosen: list[np.ndarray] = []
+    for point in points[np.argsort(points @ _longest_axis(points))]:
+        if not chosen or np.linalg.norm(chosen - point, axis=1).min() >= apart_mm:
+            chosen.append(point)
+    return np.array(chosen)
+
+
+class _Line:
+    def __init__(
+        self,
+        surface: Surface,
+        points: ContourPoints,
+        is_near: np.ndarray,
+        breaks: Breaks,
+        members: np.ndarray,
+        disagreement_mm: float,
+    ) -> None:
+        self._surface, self._poses, self._disagreement_mm = (
+            surface,
+            points.picture_to_reference,
+            disagreement_mm,
+        )
+        self._edges, self._frames = breaks.edges[members], breaks.frames[members]
+        self._holes_mm, self._middles = breaks.holes_mm[members], self._edges[:, 0].mean(1)
+        low, high = self._middles.min(0) - 9, self._middles.max(0) + 9
+        is_near = is_near & ((points.positions > low) & (points.positions < high)).all(1)
+        # The bone's echo is the stronger, and the network rounds its edges less.
+        self._points = (points.positions + points.beams * points.thickness_mm[:, None])[is_near]
+        self._point_frames = points.frames[is_near]
+
+    def measured(self) -> list[FractureLine]:
+        rows = np.reshape(
+            [row for each in _spaced(self._middles, _STATION_MM) if (row := self._at(each))], (-1, 6)
+        )
+        if len(rows) < _SHORTEST_MM / _STATION_MM:
+            return []
+        places, figures = rows[:, :3], rows[:, 3:]
+        near = np.linalg.norm(places[:, None] - places, axis=-1) < 1.5 * _ALONG_MM
+        step, gap, hidden = np.array([np.median(figures[each], axis=0) for each in near]).T
+        scatter = np.array([figures[each, :2].std(0) for each in near]).T
+        if np.mean((step >= 1.2 * LEAST_STEP_MM) | (gap >= LEAST_GAP_MM)) < 0.5:
+            return []
+        shared = self._disagreement_mm / 2
+        step_error = np.sqrt((0.2 + 0.06 * gap) ** 2 + scatter[0] ** 2 + shared**2)
+        gap_error = np.sqrt((0.33 + 0.03 * gap + 0.06 * step) ** 2 + scatter[1] ** 2 + shared**2 + hidden**2)
+        return [FractureLine(places, step, gap, step_error, gap_error)]
+
+    def _at(self, station: np.ndarray) -> list[float] | None:
+        """The place, step and gap, and how much of a gap the higher side's shadow could hide."""
+        apart = np.linalg.norm(self._middles - station, axis=1)
+        if np.count_nonzero(apart < 3) < 4:
+            return None
+        along, mesh = _longest_axis(self._middles[apart < 3]), self._surface
+        ends = self._edges[apart < _ALONG_MM, 0].reshape(-1, 3)
+        beside = cKDTree(ends).query(mesh.vertices, distance_upper_bound=2.5)[0] < np.inf
+        normal = unit(mesh.normals[beside].T @ mesh.vertex_areas[beside])
+        for _ in range(2):
+            along = unit(along - normal * (along @ normal))
+            axes = np.column_stack([np.cross(along, normal), along, normal])
+            crosses = np.abs(self._poses[:, :3, 2] @ along) > _CROSSING_SINE
+            own = np.flatnonzero((apart < _ALONG_MM) & crosses[self._frames])
+            local = (self._points - station) @ axes
+            near = crosses[self._point_frames] & (np.abs(local[:, 1]) < _ALONG_MM) & (np.abs(local[:, 2]) < 8)
+            over = near & (np.abs(local[:, :2]) < (4, 1)).all(1)
+            if len(own) < max(3, 0.3 * len(np.unique(self._point_frames[over]))):
+                return None  # too few of the frames over this place show a break
+            edges = (self._edges[own, 1] - station) @ axes
+            is_reversed = self._poses[self._frames[own], :3, 0] @ axes[:, 0] < 0
+            rims = np.median(np.where(is_reversed[:, None, None], edges[:, ::-1], edges), axis=0)
+            if (fit := _both_sides(local[near], rims)) is None:
+                return None
+            between, upward = fit
+            normal = axes @ upward
+        step_mm, gap_mm = between @ upward, between @ unit(np.cross((0, 1, 0), upward))
+        beams = self._poses[self._frames[own], :3, 1] @ axes
+        hidden_mm = max(float(np.median(-step_mm * beams[:, 0] / beams[:, 2])), 0)
+        hole_mm = np.median(self._holes_mm[own])
+        is_closed, gap_mm = hidden_mm > 0 and hole_mm < 0.4, gap_mm + _BEAM_MM * (hole_mm > 2 * LEAST_GAP_MM)
+        middle = self._middles[apart < _STATION_MM].mean(0)
+        return [*middle, abs(step_mm), 0.0 if is_closed else max(gap_mm, 0), hidden_mm * is_closed]
+
+
+def _both_sides(points: np.ndarray, rims: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+    """The vector from one edge to the other, and their mean normal.
+
+    Pushed together, the sides would make one smooth surface, with a kink if the fragment has turned.
+    """
+    side = np.where(points[:, 0] > rims[:, 0].mean(), 1, -1)
+    offsets = points - (rims * (1, 0, 1))[(side + 1) // 2]
+    beyond = side * offsets[:, 0]
+    near = (beyond > 0.5) & (beyond < _SIDE_MM) & (np.abs(offsets[:, 2]) < 1 + beyond)
+    (u, v, _), height, side = offsets[near].T, points[near, 2], side[near] / 2
+    if min(np.count_nonzero(side > 0), np.count_nonzero(side < 0)) < 15:
+        return None
+    design = np.column_stack([side, u, v, u**0, u * u, u * v, v * v, side * v, side * u, u**3])
+    weights = np.ones(len(u))
+    for _ in range(3):
+        weighted = design.T * weights / len(u)
+        terms = np.linalg.solve(
+            weighted @ design + np.diag([0, 0, *[1e-4] * 6, 0.01, 0.1]), weighted @ height
+        )
+        weights = 1 / (1 + ((design @ terms - height) / 0.15) ** 2)
+    return np.array([rims[1, 0] - rims[0, 0], 0, terms[0]]), unit(np.array([-terms[1], -terms[2], 1]))
+
+
+def _is_crossed(surface: Surface, vertex: np.ndarray, across: np.ndarray) -> np.ndarray:
+    """Whether frames cut the surface around each vertex in two directions."""
+    normals = surface.normals[vertex]
+    direction, count = (
+        unit(across - normals * (across * normals).sum(1, keepdims=True)),
+        len(surface.vertices),
+    )
+    moments = np.zeros((count, 3, 3))
+    for a, b in zip(*np.tril_indices(3), strict=True):
+        moments[:, a, b] = surface.smoothed(np.bincount(vertex, direction[:, a] * direction[:, b], count), 2)
+    spreads = np.linalg.eigvalsh(moments)
+    return spreads[:, 1] > 0.1 * spreads[:, 2]
+
+
+def _uneven(surface: Surface, vertices: cKDTree, lines: list[FractureLine]) -> list[np.ndarray]:
+    """Steps in the finished surface that no frame crossed: one sheet above another, or a sharp ramp."""
+    normals = unit(np.column_stack([surface.smoothed(axis, 3) for axis in surface.normals.T]))
+    rim = np.flatnonzero(surface.on_border)
+    first, second = rim[cKDTree(surface.vertices[rim]).query_pairs(5.0, output_type="ndarray").T]
+    between = surface.vertices[second] - surface.vertices[first]
+    heights = np.abs((between * unit(normals[first] + normals[second])).sum(1))
+    is_step = ((normals[first] * normals[second]).sum(1) > 0.9) & (heights > 0.9)
+    is_step &= heights > 0.75 * np.linalg.norm(between, axis=1)
+    broad = unit(np.column_stack([surface.smoothed(axis, 12) for axis in normals.T]))
+    is_ramp = ((surface.normals * broad).sum(1) < np.cos(np.radians(20))) & (
+        surface.smoothed(surface.on_border * 1.0, 2) == 0
+    )
+    places = np.vstack([(surface.vertices[first] + between / 2)[is_step][:5000], surface.vertices[is_ramp]])
+    if lines and len(places):
+        places = places[cKDTree(np.vstack([line.points for line in lines])).query(places)[0] > 6]
+    return [_spaced(places[each], _STATION_MM) for each in _clusters(places, _LINK_MM)]
