@@ -26,7 +26,7 @@ system-libraries:
 	$(PYTHON) -m venv .venv
 
 .venv/installed: pyproject.toml | .venv/pyvenv.cfg
-	$(BIN)/python -m pip install --quiet --editable .
+	$(BIN)/python -m pip install --quiet --editable ".[studies]"
 	touch $@
 
 .venv/installed-test: pyproject.toml | .venv/pyvenv.cfg

@@ -9,12 +9,15 @@ if TYPE_CHECKING:
     from .core.acoustics import Speeds as Speeds
     from .core.errors import InputError as InputError
     from .core.surface import Surface as Surface
+    from .core.volume import Volume as Volume
     from .datasets.dataset import read_dataset as read_dataset
     from .igtl.replay import ReplayServer as ReplayServer
     from .io.sweep import read_sweep as read_sweep
     from .networks.registry import build_network as build_network
     from .segmentation.segmenter import Segmenter as Segmenter
     from .simulation.elbow_scan import Hardships as Hardships
+    from .workflows.area import Scale as Scale
+    from .workflows.area import measure_area as measure_area
     from .workflows.calibrate import calibrate as calibrate
     from .workflows.compare import compare as compare
     from .workflows.evaluate import evaluate as evaluate
@@ -28,6 +31,8 @@ if TYPE_CHECKING:
     from .workflows.study import study as study
     from .workflows.train import train as train
     from .workflows.volume import grey_volume as grey_volume
+    from .workflows.volumetric import measure_needle as measure_needle
+    from .workflows.volumetric import measure_volume as measure_volume
 
 # Each name is imported on first use, so that nobody pays for torch who does not need it.
 _HOMES = {
@@ -53,6 +58,11 @@ _HOMES = {
     "calibrate": "workflows.calibrate",
     "compare_reduction": "workflows.reduction",
     "measure_step": "workflows.reduction",
+    "Scale": "workflows.area",
+    "measure_area": "workflows.area",
+    "measure_volume": "workflows.volumetric",
+    "measure_needle": "workflows.volumetric",
+    "Volume": "core.volume",
 }
 __all__ = list(_HOMES)
 

@@ -36,6 +36,13 @@ def real():
         f"Fibula: {fibula.surface.length_mm:.0f} mm long, median {distances.median_mm:.3f} mm, "
         f"{distances.within_2_mm:.1%} within 2 mm, {fibula.surface.area_mm2:.0f} mm2"
     )
+    # The CT holds the fibula alone. Whole pieces that never come within 2 mm of it are other bones.
+    surface, apart = fibula.comparison.surface, fibula.comparison.surface.maps["distance_mm"]
+    own = np.isin(surface.pieces, surface.pieces[apart < 2])
+    print(
+        f"Less {np.mean(~own):.1%} on other bones: median {np.median(apart[own]):.3f}, "
+        f"{np.mean(apart[own] <= 2):.1%}"
+    )
     limb = read_sweep(DATA / "plus/BoneUltrasound_L14.igs.mha", DATA / "plus/BoneUltrasound_L14_config.xml")
     print(f"BoneUltrasound_L14: {reconstruct(limb, tissue='bone', model=segmenter).surface.area_mm2:.0f} mm2")
 

@@ -36,7 +36,7 @@ def elbow_errors(segmenter, number, frames=24):
         frame = segmenter.prepare(scan.frame(index), pixel_mm)
         truth = scan.true_labels(index) == 1
         if truth.sum() * pixel_mm**2 > 5:
-            scores.append(dice(segmenter.masks([frame])[0]["cartilage"], truth))
+            scores.append(dice(segmenter.masks([frame], is_still=True)[0]["cartilage"], truth))
         contour = segmenter.contours([frame])[0]
         lines = (contour.columns + 0.5) * hit.bone_mm.shape[1] / scan.size - 0.5
         depths = [

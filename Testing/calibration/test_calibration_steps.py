@@ -105,7 +105,9 @@ def test_dots_are_those_that_plus_found(data):
     report = ElementTree.parse(data / "plus/FreehandCalibration3NWires_fCal2.0.results.xml")
     phantom, frames = Phantom.read(DeviceSet(data / CONFIG)), list(read_sweep(data / SAMPLE[1]))
     for entry in list(report.find(".//ValidationData"))[:20]:
-        theirs = [np.array(point.get("Position").split()[:2], float) for point in entry.find("SegmentedPoints")]
+        theirs = [
+            np.array(point.get("Position").split()[:2], float) for point in entry.find("SegmentedPoints")
+        ]
         ours = find_dots(frames[int(entry.get("Index"))].pixels, phantom)
         assert np.abs(ours.reshape(-1, 2) - theirs).max() < 12  # of dots that are 40 pixels wide
 

@@ -4,28 +4,37 @@ import torch
 
 from UltrasoundCartilageSegLib import InputError, Segmenter, build_network
 from UltrasoundCartilageSegLib.evaluation.overlap import dice
-from UltrasoundCartilageSegLib.networks.registry import ARCHITECTURES
+from UltrasoundCartilageSegLib.networks.registry import ARCHITECTURES, dimensions_of
 from UltrasoundCartilageSegLib.segmentation.model_card import ModelCard
 from UltrasoundCartilageSegLib.segmentation.model_file import load_model, model_bytes, standardise
+from UltrasoundCartilageSegLib.training.losses import Loss
+from UltrasoundCartilageSegLib.training.samples import Batch
 
 
-@pytest.mark.parametrize("name", ARCHITECTURES)
+@pytest.mark.parametrize("name", [name for name in ARCHITECTURES if name != "swin-unetr"])  # as swin-small
 def test_every_network_learns_a_batch_and_survives_saving(name, tmp_path):
     torch.manual_seed(0)
-    side = max(64, ARCHITECTURES[name].smallest_side)
+    architecture, is_3d = ARCHITECTURES[name], dimensions_of(name) == 3
+    side = max(16 if is_3d else 64, architecture.smallest_side)
+    size, encoder = (
+        (side,) * dimensions_of(name),
+        architecture.smp_class and name != "mobilenet" and "resnet18",
+    )
     card = ModelCard(
-        name, ["a", "b"], input_size=(side, side), encoder=ARCHITECTURES[name].smp_class and "resnet18"
+        name, ["a", "b"], None, size, encoder or None, voxel_size_mm=(1, 1, 1) if is_3d else None
     )
     network = build_network(name, 2, card.input_size, card.encoder)
-    truth = torch.zeros(2, 2, side, side)
+    truth = torch.zeros(2, 2, *size)
     truth[0, 0, : side // 2], truth[1, 0, :, side // 2 :] = 1, 1
     truth[:, 1] = 1 - truth[:, 0]
-    pixels = (truth[:, :1] * 120 + 60 * torch.rand(2, 1, side, side)).byte()
-    optimiser = torch.optim.Adam(network.parameters(), 3e-3)
-    for step in range(25):
-        logits = network(standardise(pixels))
+    pixels = (truth[:, :1] * 120 + 60 * torch.rand(2, 1, *size)).byte()
+    loss = Loss("distance", np.array([0.5, 0.5]), getattr(network, "auxiliary", None))
+    optimiser = torch.optim.Adam(network.parameters(), 1e-2 if is_3d else 3e-3)
+    for step in range(60):
+        outputs = network(standardise(pixels))
+        logits = outputs[:, :2]
         optimiser.zero_grad()
-        torch.nn.functional.binary_cross_entropy_with_logits(logits, truth).backward()
+        loss(outputs, Batch(pixels, truth, torch.ones(2, 2))).backward()
         optimiser.step()
         if step > 1 and dice(logits.detach().numpy() > 0, truth.numpy()) > 0.95:
             break
@@ -33,7 +42,8 @@ def test_every_network_learns_a_batch_and_survives_saving(name, tmp_path):
     assert dice(logits.detach().numpy() > 0, truth.numpy()) > 0.9
     gradients = [each.grad for each in network.parameters() if each.grad is not None]
     assert all(each.isfinite().all() for each in gradients)
-    assert name == "pspnet" or len(gradients) == len(list(network.parameters()))  # it stops at stage 3
+    # These leave the last stages of a stock encoder unused.
+    assert name in ("pspnet", "vgg16-unet") or len(gradients) == len(list(network.parameters()))
 
     (tmp_path / "model").write_bytes(model_bytes(network, card))
     loaded, loaded_card = load_model(tmp_path / "model")

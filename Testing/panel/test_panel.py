@@ -14,8 +14,12 @@ from PIL import Image
 from Testing.support import LIMB, bare_images, free_port, rms_apart, scripted_server, with_dropouts
 from UltrasoundCartilageSegLib import Hardships, ReplayServer, read_sweep, simulate_elbow
 from UltrasoundCartilageSegLib.core.transforms import apply
+from UltrasoundCartilageSegLib.evaluation.simulated_user import first_marks
 from UltrasoundCartilageSegLib.io.meshes import read_mesh
 from UltrasoundCartilageSegLib.io.polydata import from_polydata
+from UltrasoundCartilageSegLib.simulation.liver import needle_phantom
+from UltrasoundCartilageSegLib.simulation.thyroid import thyroid
+from UltrasoundCartilageSegLib.workflows.simulate import simulate_muscles
 
 
 def surface(host):
@@ -305,3 +309,36 @@ def test_a_fracture_is_drawn_measured_and_compared_with_before(host, answer, tmp
     monkeypatch.setattr(host.qt, "QDesktopServices", type("Desktop", (), {"openUrl": opened.append}))
     host.click("compareReduction")
     host.waitFor(lambda: opened and "Before: Largest step" in host.find("fractureOutcome").text)
+
+
+def test_sister_studies_from_nodes_and_folders(host, tmp_path, monkeypatch):
+    def node(className, points=()):
+        made = slicer.mrmlScene.AddNewNodeByClass(className)
+        for point in points:
+            made.AddControlPoint(point.tolist())
+        return made
+
+    def run(task, volume=None):
+        if volume:
+            made = node("vtkMRMLScalarVolumeNode")
+            made.SetIJKToRASMatrix(slicer.util.vtkMatrixFromArray(volume.ijk_to_ras))
+            slicer.util.updateVolumeFromArray(made, volume.voxels.astype(np.uint8))
+            host.find("studyVolume").setCurrentNode(made)
+        host.choose("studyTask", task)
+        host.click("runStudy")
+        return host.logic.study.wait(120)
+
+    volume, truth = thyroid(5)
+    outline = apply(volume.ijk_to_ras, first_marks(truth).outlines[0][:, ::-1])
+    host.find("studyOutline").setCurrentNode(node("vtkMRMLMarkupsClosedCurveNode", outline))
+    assert run("volume", volume)["volume_ml"] == pytest.approx(truth.sum() * 0.096e-3, rel=0.2)
+    assert host.logic.nodes.get("StudySegmentation").GetSegmentation().GetSegment("thyroid")
+    mask, (tip, _) = needle_phantom(0)
+    run("needle", mask)
+    assert slicer.util.arrayFromMarkupsControlPoints(host.logic.nodes.get("Needle"))[1] == pytest.approx(
+        tip, abs=1.5
+    )
+    simulate_muscles(tmp_path / "set", 3)
+    monkeypatch.setattr(host.qt, "QDesktopServices", type("Desktop", (), {"openUrl": [].append}))
+    host.find("studyFolder").text = str(tmp_path / "set")
+    assert len(run("area")["areas"]) == 3 and "3 measured" in host.find("studyOutcome").text

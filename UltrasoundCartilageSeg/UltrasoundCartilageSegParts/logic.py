@@ -21,6 +21,7 @@ from .live_view import LiveView
 from .result_nodes import RESULT_ROLES, ResultNodes
 from .retraining import Retraining
 from .scene_source import SceneSource
+from .sister_studies import SisterStudies
 from .tools import Tool
 
 _MOST_RESTARTS = 2
@@ -40,7 +41,8 @@ class ScanLogic(slicer.util.VTKObservationMixin):
         self.jobs = Jobs(self._onState, self._onTick, self._onWorkerDied)
         self.onChange: Callable[[], None] = lambda: None
         self.retraining = Retraining(self.nodes, lambda: self.onChange())
-        self.calibration, self.measurement, self.study = (Tool(lambda: self.onChange()) for _each in range(3))
+        self.calibration, self.measurement = (Tool(lambda: self.onChange()) for _each in range(2))
+        self.study = SisterStudies(self.nodes, lambda: self.onChange())
         self.recordingsFolder = Path(slicer.app.defaultScenePath, "UltrasoundCartilageSeg")
         self.status: dict[str, Any] | None = None  # while scanning
         self.progress = ("", 0, 0)
@@ -376,7 +378,8 @@ class ScanLogic(slicer.util.VTKObservationMixin):
         self.notice = _("The worker process stopped, and was restarted from the recording.")
 
     def _onSceneClosing(self, *_arguments: Any) -> None:
-        self.jobs.close()
+        for owner in (self, self.measurement, self.study):  # their results would land in the next scene
+            owner.jobs.close()
         self.retraining.proposals = []
         self._endScanning()
         self._sceneSource, self.report, self.error, self.notice = None, None, "", ""

@@ -1,6 +1,5 @@
 """The panel: its sections in the order of the work."""
 
-import subprocess
 from collections.abc import Callable
 from typing import Any
 
@@ -17,6 +16,7 @@ from .logic import ScanLogic
 from .retrain_section import RetrainSection
 from .scan_section import ScanSection
 from .source_section import SourceSection
+from .studies_section import StudiesSection
 
 
 class Panel(slicer.util.VTKObservationMixin):
@@ -31,6 +31,7 @@ class Panel(slicer.util.VTKObservationMixin):
         self._fracture = FractureSection(logic, layout, self._guarded)
         self._calibrate = CalibrateSection(logic, layout, self._source, self._guarded)
         self._retrain = RetrainSection(logic, layout, self._source, self._guarded)
+        self._studies = StudiesSection(logic, layout, self._source, self._guarded)
         disclaimer = widgets.label("disclaimer", "color: gray")
         disclaimer.text = _("Research software, not a medical device.")
         layout.addWidget(disclaimer)
@@ -56,7 +57,7 @@ class Panel(slicer.util.VTKObservationMixin):
     def refresh(self) -> None:
         self._source.setEnabled(not self._logic.isBusy)
         self._scan.refresh(not self._missing)
-        for section in (self._compare, self._fracture, self._calibrate, self._retrain):
+        for section in (self._compare, self._fracture, self._calibrate, self._retrain, self._studies):
             section.refresh()
 
     def _guarded(self, action: Callable[[], None], owner: Any = None) -> Callable[[], None]:
@@ -87,9 +88,5 @@ class Panel(slicer.util.VTKObservationMixin):
         self._logic.error = ""
         try:
             self._logic.install()
-        except subprocess.CalledProcessError as error:
-            raise InputError(
-                _("The installation failed. Check the internet connection and the error log.")
-            ) from error
         finally:
             self._checkPackages()

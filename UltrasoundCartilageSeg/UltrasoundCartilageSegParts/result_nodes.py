@@ -10,7 +10,7 @@ from slicer.i18n import tr as _
 from UltrasoundCartilageSegLib.core.errors import InputError
 from UltrasoundCartilageSegLib.core.surface import Surface
 from UltrasoundCartilageSegLib.core.transforms import unit
-from UltrasoundCartilageSegLib.core.volume import TISSUE_COLOURS, Volume
+from UltrasoundCartilageSegLib.core.volume import Volume, tissue_colour
 
 COMPARISON_ROLES = ("Distances", "Reference", "Registration", "Table")
 RESULT_ROLES = ("Surface", "BoneSide", "OtherBones", "Fracture", "Segmentation", *COMPARISON_ROLES)
@@ -203,7 +203,7 @@ def fillSegmentation(node: Any, solid: Volume, tissue: str) -> None:
     image.GetPointData().SetScalars(numpy_to_vtk(solid.voxels.ravel(), deep=True))
     segment = slicer.vtkSegment()
     segment.SetName(tissue)
-    segment.SetColor(*TISSUE_COLOURS[tissue])
+    segment.SetColor(*tissue_colour(tissue, node.GetSegmentation().GetNumberOfSegments()))
     segment.AddRepresentation("Binary labelmap", image)
     node.CreateDefaultDisplayNodes()
     geometry = slicer.vtkSegmentationConverter.SerializeImageGeometry(image)

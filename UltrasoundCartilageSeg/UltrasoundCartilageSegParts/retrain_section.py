@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import Any
 
 import qt
-import slicer
 from slicer.i18n import tr as _
 
 from UltrasoundCartilageSegLib.networks.registry import ARCHITECTURES
@@ -24,7 +23,8 @@ class RetrainSection:
             return widgets.button(name, text, guard(action, self._retraining))
 
         form = widgets.section(layout, _("Correct and retrain"), collapsed=True)
-        self._dataset = widgets.named(qt.QLineEdit(str(logic.recordingsFolder / "dataset")), "datasetFolder")
+        self._dataset = widgets.PathField("datasetFolder", _("Dataset"), None)
+        self._dataset.edit.text = str(logic.recordingsFolder / "dataset")
         self._subject = widgets.named(
             qt.QLineEdit(), "subject", _("Keeps one person's frames on one side of the split.")
         )
@@ -44,9 +44,7 @@ class RetrainSection:
         )
         self._progress = widgets.named(qt.QProgressBar(), "trainingProgress")
         self._outcome = widgets.label("trainingOutcome")
-        browse = button("datasetBrowse", "…", self._browse)
-        browse.setMaximumWidth(32)
-        form.addRow(_("Dataset:"), widgets.row(self._dataset, browse))
+        form.addRow(_("Dataset:"), self._dataset.widget)
         form.addRow(_("Subject:"), self._subject)
         form.addRow(self._propose)
         form.addRow(self._correcting)
@@ -54,14 +52,8 @@ class RetrainSection:
         for widget in (widgets.row(self._train, self._use), self._progress, self._outcome):
             form.addRow(widget)
 
-    def _browse(self) -> None:
-        chosen = qt.QFileDialog.getExistingDirectory(
-            slicer.util.mainWindow(), _("Dataset"), self._dataset.text
-        )
-        self._dataset.text = chosen or self._dataset.text
-
     def _accept(self) -> None:
-        self._retraining.accept(self._dataset.text.strip(), self._subject.text.strip())
+        self._retraining.accept(self._dataset.path or "", self._subject.text.strip())
 
     def _toggleTraining(self) -> None:
         if self._retraining.isTraining:
@@ -70,7 +62,7 @@ class RetrainSection:
         network = self._network.currentData or None
         model = None if network else self._source.model or "bundled"
         options = {"network": network, "device": self._source.device}
-        self._retraining.train(self._dataset.text.strip(), self._minutes.value, model, **options)
+        self._retraining.train(self._dataset.path or "", self._minutes.value, model, **options)
 
     def refresh(self) -> None:
         retraining = self._retraining

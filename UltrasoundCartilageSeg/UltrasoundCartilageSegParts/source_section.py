@@ -35,7 +35,7 @@ class SourceSection:
         self._calibrationNode = widgets.nodeSelector("calibrationNode", "vtkMRMLLinearTransformNode")
         self._tissue = widgets.choice("tissue", {"cartilage": _("Cartilage"), "bone": _("Bone")})
         real = ("server", "file", "scene")
-        self._rows = [
+        rows = [
             (_("Source:"), self.kind, tuple(kinds)),
             (_("Address:"), self._address, ("server",)),
             (_("File:"), self._file.widget, ("file",)),
@@ -44,8 +44,7 @@ class SourceSection:
             (_("or its node:"), self._calibrationNode, real),
             (_("Tissue:"), self._tissue, tuple(kinds)),
         ]
-        for title, widget, _kinds in self._rows:
-            form.addRow(title, widget)
+        widgets.addRowsByChoice(form, self.kind, rows)
         self._addSettings(widgets.section(form, _("Network and recording"), collapsed=True))
         self._remembered = {
             "Address": self._address,
@@ -54,8 +53,6 @@ class SourceSection:
         }
         for key, edit in self._remembered.items():
             edit.text = qt.QSettings().value(_REMEMBERED + key, edit.text)
-        self.kind.connect("currentIndexChanged(int)", self._showRows)
-        self._showRows()
 
     def _addSettings(self, form: Any) -> None:
         self._model = widgets.PathField("modelFile", _("Model"), "*.safetensors", _("bundled"))
@@ -79,11 +76,6 @@ class SourceSection:
         form.addRow(_("Image name:"), self._imageName)
         form.addRow(_("Patient's frame:"), self._referenceFrame)
 
-    def _showRows(self) -> None:
-        for _title, widget, kinds in self._rows:
-            for each in (widget, self._form.labelForField(widget)):
-                each.visible = self.kind.currentData in kinds
-
     def setEnabled(self, enabled: bool) -> None:
         self._form.parentWidget().enabled = enabled
 
@@ -103,6 +95,10 @@ class SourceSection:
         logic = self._logic
         logic.recordingsFolder = Path(self._recordings.text.strip() or logic.recordingsFolder).absolute()
         return logic.recordingsFolder
+
+    @property
+    def calibrationFile(self) -> str | None:
+        return self._calibration.path
 
     def setCalibration(self, path: Path) -> None:
         self._calibration.edit.text = str(path)

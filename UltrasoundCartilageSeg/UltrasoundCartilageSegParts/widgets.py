@@ -73,6 +73,20 @@ def row(*widgets: Any) -> Any:
     return holder
 
 
+def addRowsByChoice(form: Any, chooser: Any, rows: list[tuple[str, Any, tuple[str, ...]]]) -> None:
+    """Each row is a title, a widget, and the values of `chooser` under which it shows."""
+
+    def show() -> None:
+        for _title, widget, values in rows:
+            for each in (widget, form.labelForField(widget)):
+                each.visible = chooser.currentData in values
+
+    for title, widget, _values in rows:
+        form.addRow(title, widget)
+    chooser.connect("currentIndexChanged(int)", show)
+    show()
+
+
 def nodeSelector(name: str, nodeType: str, canAdd: bool = False, tip: str = "") -> Any:
     widget = named(slicer.qMRMLNodeComboBox(), name, tip)
     widget.nodeTypes = [nodeType]
@@ -90,7 +104,8 @@ def askForFile(title: str, patterns: str, start: str = "") -> str:
 
 
 class PathField:
-    def __init__(self, name: str, title: str, patterns: str, placeholder: str = "") -> None:
+    def __init__(self, name: str, title: str, patterns: str | None, placeholder: str = "") -> None:
+        """With no `patterns`, it takes a folder."""
         self._title, self._patterns = title, patterns
         self.edit = named(qt.QLineEdit(), name)
         self.edit.placeholderText = placeholder
@@ -103,5 +118,10 @@ class PathField:
         return self.edit.text.strip().strip('"') or None  # Windows copies paths with quotes
 
     def _browse(self) -> None:
-        if chosen := askForFile(self._title, self._patterns, self.edit.text):
-            self.edit.text = chosen
+        if self._patterns is None:
+            chosen = qt.QFileDialog.getExistingDirectory(
+                slicer.util.mainWindow(), self._title, self.edit.text
+            )
+        else:
+            chosen = askForFile(self._title, self._patterns, self.edit.text)
+        self.edit.text = chosen or self.edit.text

@@ -34,7 +34,9 @@ def _run(
 
     with options.progress_bar() as progress:
         result = calibrate(step, sweep, config, out, *live, overwrite=overwrite, progress=progress, **more)
-    print(result, f"Device set: {out / 'calibrated.xml'}" if result.device_set else f"Results: {out}", sep="\n")
+    print(
+        result, f"Device set: {out / 'calibrated.xml'}" if result.device_set else f"Results: {out}", sep="\n"
+    )
     if result.results.get("passed") is False:
         raise Exit(1)
 

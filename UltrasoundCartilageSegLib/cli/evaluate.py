@@ -14,6 +14,7 @@ def evaluate(
     all_frames: Annotated[
         bool, Option("--all-frames", help="Include frames that the model learnt from.")
     ] = False,
+    vessel_diameter: options.VesselDiameter = 3.0,
     device: options.Device = "auto",
     overwrite: options.Overwrite = False,
 ) -> None:
@@ -21,6 +22,7 @@ def evaluate(
 
     Example: uscartilage evaluate bundled my-frames --out scores
     """
+    from ..evaluation.dataset_scores import TITLES
     from ..workflows.evaluate import evaluate as run
 
     with options.progress_bar() as progress:
@@ -31,17 +33,17 @@ def evaluate(
             classes=options.names(classes),
             pixel_size_mm=pixel_size,
             all_frames=all_frames,
+            vessel_diameter_mm=vessel_diameter,
             device=device,
             overwrite=overwrite,
             progress=progress,
         )
     print(*results["notes"], f"Frames: {results['frames']['used']}", sep="\n")
     for name in results["dice"]:
-        titles = {"dice": "Dice", "iou": "IoU", "pooled_dice": "pooled Dice", "boundary_mm": "boundary (mm)"}
         scores = (
-            f"{title} {results[key][name]:.3f}"
-            for key, title in titles.items()
-            if results[key][name] is not None
+            f"{title} {results[key][name]:.3g}"
+            for key, title in TITLES.items()
+            if results.get(key, {}).get(name) is not None
         )
         print(f"{name}: {', '.join(scores) or 'not present'}")
     print(f"Report: {out / 'report.html'}")

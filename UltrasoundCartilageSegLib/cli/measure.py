@@ -1,8 +1,9 @@
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Argument, Option, Typer
 
+from ..core.errors import InputError
 from . import options
 
 app = Typer(
@@ -10,6 +11,11 @@ app = Typer(
     epilog="Example: uscartilage measure reduction before after --out change",
     no_args_is_help=True,
 )
+Model = Annotated[Path | None, Option(metavar="FILE", help="A trained model, unless the input is a mask.")]
+Tissue = Annotated[str | None, Option(metavar="NAME", help="Which class or segment, if there are several.")]
+Ticks = Annotated[float | None, Option(metavar="MM", help="Scale: the distance between a ruler's ticks.")]
+ScaleLine = Annotated[float | None, Option(metavar="MM", help="Scale: the length of an upright scale line.")]
+Marks = Annotated[Path | None, Option(metavar="MARKUPS")]
 
 
 @app.command()
@@ -47,3 +53,150 @@ def reduction(
         progress("Comparing", 0, 0)
         results = compare_reduction(before, after, out, overwrite)
     print(f"{describe_reduction(results)}\nReport: {out / 'report.html'}")
+
+
+@app.command()
+def area(
+    pictures: Annotated[Path, Argument(help="A picture or mask, a folder of them, or a dataset.")],
+    out: options.Out,
+    model: Model = None,
+    pixel_size: options.PixelSize = None,
+    ticks: Ticks = None,
+    scale_line: ScaleLine = None,
+    clicks: Annotated[
+        str | None, Option(metavar="X,Y,X,Y,MM", help="Scale: two pixels and their distance.")
+    ] = None,
+    tissue: Tissue = None,
+    slice_distance: Annotated[
+        float | None, Option(metavar="MM", min=0, help="Between pictures, for a volume.")
+    ] = None,
+    manual: Annotated[Path | None, Option(metavar="CSV", help="Manual areas to compare with.")] = None,
+    device: options.Device = "auto",
+    overwrite: options.Overwrite = False,
+) -> None:
+    """A muscle's area and echo intensity in each picture, with doubtful ones flagged.
+
+    Example: uscartilage measure area screens --model rectus.safetensors --ticks 10 --out areas
+    """
+    from ..workflows.area import Scale, describe_areas, measure_area
+
+    try:
+        given = Scale(
+            pixel_size, ticks, scale_line, [float(each) for each in options.names(clicks)] if clicks else None
+        )
+    except ValueError as error:
+        raise InputError("Write the clicks as five numbers, such as 20,100,20,196,10.") from error
+    with options.progress_bar() as progress:
+        results = measure_area(
+            pictures,
+            out,
+            model=model,
+            scale=given,
+            tissue=tissue,
+            slice_distance_mm=slice_distance,
+            manual=manual,
+            device=device,
+            overwrite=overwrite,
+            progress=progress,
+        )
+    print(f"{describe_areas(results)}\nReport: {out / 'report.html'}")
+
+
+@app.command()
+def scale(
+    pictures: Annotated[list[Path], Argument(help="Pictures, or folders of them.")],
+    ticks: Ticks = None,
+    scale_line: ScaleLine = None,
+) -> None:
+    """Print each picture's scale, from its ruler, its scale line or its DICOM header.
+
+    Example: uscartilage measure scale screens --ticks 10
+    """
+    from ..io.pictures import picture_files, read_pictures
+    from ..workflows.area import Scale
+
+    for path in picture_files(pictures):
+        source = read_pictures(path)
+        size = Scale(None, ticks, scale_line).of(next(source.frames())) or (source.pixel_mm or (0, 0))[1]
+        print(
+            f"{path.name}: "
+            + (f"{10 / size:.2f} pixels/cm" if size else "no scale; give --ticks or --scale-line")
+        )
+
+
+@app.command()
+def volume(
+    source: Annotated[Path, Argument(help="A segmentation, a volume or a tracked sweep.")],
+    out: options.Out,
+    model: Model = None,
+    method: Annotated[
+        Literal["level-set", "grabcut", "tree", "wall"] | None, Option(help="One that needs no training.")
+    ] = None,
+    outline: Annotated[
+        list[Path] | None, Option(metavar="MARKUPS", help="A closed curve; repeat for more.")
+    ] = None,
+    inside: Marks = None,
+    outside: Marks = None,
+    tissue: Tissue = None,
+    config: options.Config = None,
+    device: options.Device = "auto",
+    overwrite: options.Overwrite = False,
+) -> None:
+    """A gland's millilitres beside the ellipsoid estimate, from a mask, a model or a few Slicer markups.
+
+    Example: uscartilage measure volume neck.nrrd --method level-set --outline contour.mrk.json --out thyroid
+    """
+    from ..workflows.volumetric import measure_volume
+
+    with options.progress_bar() as progress:
+        measured = measure_volume(
+            source,
+            out,
+            model=model,
+            method=method,
+            outlines=outline or (),
+            inside=inside,
+            outside=outside,
+            tissue=tissue,
+            config=config,
+            device=device,
+            overwrite=overwrite,
+            progress=progress,
+        )
+    print(f"{measured}\nReport: {out / 'report.html'}")
+
+
+@app.command()
+def needle(
+    source: Annotated[Path, Argument(help="A segmentation, or an MRI.")],
+    out: options.Out,
+    model: Model = None,
+    entry: Annotated[
+        Path | None, Option(metavar="MARKUPS", help="A point near where the needle enters.")
+    ] = None,
+    truth: Annotated[
+        Path | None, Option(metavar="FILE", help="A segmentation to measure errors against.")
+    ] = None,
+    tissue: Tissue = None,
+    device: options.Device = "auto",
+    overwrite: options.Overwrite = False,
+) -> None:
+    """A needle's tip and axis, also as Slicer markups.
+
+    Example: uscartilage measure needle mri.nrrd --model liver.safetensors --out needle
+    """
+    from ..workflows.volumetric import measure_needle
+
+    with options.progress_bar() as progress:
+        measured = measure_needle(
+            source,
+            out,
+            model=model,
+            entry=entry,
+            truth=truth,
+            tissue=tissue,
+            device=device,
+            overwrite=overwrite,
+            progress=progress,
+        )
+    print(f"{measured}\nReport: {out / 'report.html'}")

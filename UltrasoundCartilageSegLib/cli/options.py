@@ -45,14 +45,32 @@ MirrorReference = Annotated[bool, Option("--mirror-reference", help="The referen
 NoRefine = Annotated[bool, Option("--no-refine", help="Keep the calibration and the timing as they are.")]
 TissueSpeed = Annotated[float, Option(metavar="M/S", help="Sound's speed in the overlying tissue.")]
 CartilageSpeed = Annotated[float, Option(metavar="M/S", help="Sound's speed in cartilage.")]
+VesselDiameter = Annotated[
+    float, Option(metavar="MM", min=0.1, help="Wider vessels get a Dice of their own.")
+]
 Host = Annotated[str, Option(help="Where PlusServer runs.")]
 Dataset = Annotated[Path, Argument(help="A folder of images/ and masks/, or of one such folder a subject.")]
 PixelSize = Annotated[float | None, Option(metavar="MM", min=0.001, help="The side of a pixel.")]
 Classes = Annotated[str, Option(metavar="A,B", help="Names for the masks' values, in rising order.")]
-Preset = Annotated[str, Option(metavar="NAME", help="default, or elbow-study for the study's protocol.")]
+Preset = Annotated[
+    str,
+    Option(
+        metavar="NAME",
+        help="default, or the protocol of elbow-, femur-, thyroid-, quadriceps- or liver-needle-study.",
+    ),
+]
+Weights = Annotated[
+    Path | None, Option(metavar="FILE", help="Published weights for Swin UNETR to start from.")
+]
+VoxelSize = Annotated[float | None, Option(metavar="MM", help="That volumes are resampled to.")]
+Loss = Annotated[
+    Literal["bce+dice", "bce", "weighted-bce", "distance"] | None, Option(help="Instead of the preset's.")
+]
 Minutes = Annotated[float | None, Option(help="The time to train for; 10 if --epochs is not given either.")]
 Epochs = Annotated[float | None, Option(help="Passes over the data. Unlike minutes, they repeat exactly.")]
-Size = Annotated[str | None, Option(metavar="N|ROWSxCOLUMNS", help="The size that frames are resized to.")]
+Size = Annotated[
+    str | None, Option(metavar="N|ROWSxCOLUMNS", help="That frames are resized to, or a volume's window.")
+]
 Batch = Annotated[int | None, Option(help="Frames a step, over all processes.")]
 Encoder = Annotated[str | None, Option(metavar="NAME", help="Any of segmentation-models-pytorch's.")]
 Pretrained = Annotated[bool, Option("--pretrained", help="Download the encoder's ImageNet weights.")]
@@ -62,12 +80,10 @@ def names(text: str) -> list[str]:
     return [name.strip() for name in text.split(",") if name.strip()]
 
 
-def size(text: str | None) -> tuple[int, int] | None:
-    if text is None:
-        return None
-    if not (match := re.fullmatch(r"([0-9]+)(?:x([0-9]+))?", text.lower())):
-        raise InputError(f"'{text}' is not a size. Write it as 256 or 256x128.")
-    return int(match[1]), int(match[2] or match[1])
+def size(text: str | None) -> tuple[int, ...] | None:
+    if text is not None and not re.fullmatch(r"[0-9]{1,5}(x[0-9]{1,5}){0,2}", text.lower()):
+        raise InputError(f"'{text}' is not a size. Write it as 256, 256x128 or 32x64x64.")
+    return tuple(map(int, text.lower().split("x"))) if text else None
 
 
 @contextmanager

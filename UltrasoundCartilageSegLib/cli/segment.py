@@ -7,7 +7,9 @@ from . import options
 
 
 def segment(
-    inputs: Annotated[list[Path], Argument(help="Pictures, DICOM files, folders of those, or sweeps.")],
+    inputs: Annotated[
+        list[Path], Argument(help="Pictures, DICOM files, folders of those, sweeps or volumes.")
+    ],
     out: options.Out,
     pixel_size: options.PixelSize = None,
     config: options.Config = None,

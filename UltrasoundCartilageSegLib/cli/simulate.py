@@ -1,6 +1,6 @@
 from typing import Annotated, Literal
 
-from typer import Option, Typer
+from typer import Argument, Option, Typer
 
 from ..core.acoustics import SCANNER_SPEED_M_S, Speeds
 from . import options
@@ -67,14 +67,51 @@ def subjects(
     test: Annotated[int, Option(min=0, help="Further elbows, each with a sweep and its MRI.")] = 5,
     frames: Annotated[int, Option(min=2, help="Labelled frames of each.")] = 40,
     size: Annotated[int, Option(min=64, max=2048, help="Pixels along each 35 mm side.")] = 384,
+    tissue: Annotated[Literal["cartilage", "bone"], Option(help="Bone gives bare femurs.")] = "cartilage",
     seed: options.Seed = 0,
 ) -> None:
-    """A dataset for the study command, with a folder for each elbow.
+    """A dataset for the study command, with a folder for each elbow or femur.
 
     Example: uscartilage simulate subjects --out elbows
     """
     from ..workflows.simulate import simulate_subjects
 
     with options.progress_bar() as progress:
-        simulate_subjects(out, count, test, frames, size, seed, progress)
-    print(f"{count} + {test} simulated elbows: {out}")
+        simulate_subjects(out, count, test, frames, size, seed, progress, tissue)
+    print(f"{count} + {test} simulated subjects: {out}")
+
+
+@app.command()
+def muscles(
+    out: options.Out,
+    count: Annotated[int, Option(min=1)] = 100,
+    hard_share: Annotated[float, Option(min=0, max=1, help="Of wasted muscles with faint borders.")] = 0.0,
+    seed: options.Seed = 0,
+) -> None:
+    """Panoramic screens of a thigh muscle, with masks and true areas. The ticks are 10 mm apart.
+
+    Example: uscartilage simulate muscles --out muscles
+    """
+    from ..workflows.simulate import simulate_muscles
+
+    with options.progress_bar() as progress:
+        simulate_muscles(out, count, seed, hard_share, progress)
+    print(f"{count} simulated muscles: {out}")
+
+
+@app.command()
+def volumes(
+    kind: Annotated[Literal["thyroid", "liver"], Argument(help="3D ultrasound, or MRI with a needle.")],
+    out: options.Out,
+    count: Annotated[int, Option(min=1)] = 12,
+    seed: options.Seed = 0,
+) -> None:
+    """Volumes with their segmentations.
+
+    Example: uscartilage simulate volumes thyroid --out thyroids
+    """
+    from ..workflows.simulate import simulate_volumes
+
+    with options.progress_bar() as progress:
+        simulate_volumes(out, kind, count, seed, progress)
+    print(f"{count} simulated volumes: {out}")

@@ -1,14 +1,14 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 from ..networks.registry import ARCHITECTURES
 from . import options
 
 
 def train(
-    dataset: options.Dataset,
+    datasets: Annotated[list[Path], Argument(help="One dataset, or several to combine.")],
     out: Annotated[Path, Option(metavar="MODEL", help="The model file to write.")],
     network: Annotated[str | None, Option(metavar="NAME", help=", ".join(ARCHITECTURES))] = None,
     model: Annotated[str | None, Option(metavar="FILE", help="A model to fine-tune, or 'bundled'.")] = None,
@@ -26,9 +26,13 @@ def train(
     from_scratch: Annotated[
         bool, Option("--from-scratch", help="Do not start from the bundled weights.")
     ] = False,
+    weights: options.Weights = None,
+    voxel_size: options.VoxelSize = None,
+    loss: options.Loss = None,
     classes: options.Classes = "",
     pixel_size: options.PixelSize = None,
-    folds: Annotated[int, Option(min=2, help="One part in this many is held out.")] = 5,
+    only: Annotated[str | None, Option(metavar="CLASS", help="Learn this class alone.")] = None,
+    folds: Annotated[int | None, Option(min=2, help="One part in this many is held out; usually 5.")] = None,
     fold: Annotated[int, Option(min=0, help="Which part; run each in turn for k-fold validation.")] = 0,
     seed: options.Seed = 0,
     float32: Annotated[bool, Option("--float32", help="No mixed precision.")] = False,
@@ -43,7 +47,7 @@ def train(
 
     with options.progress_bar() as progress:
         result = run(
-            dataset,
+            datasets,
             out,
             model=model,
             preset=preset,
@@ -63,9 +67,13 @@ def train(
             encoder=encoder,
             pretrained=pretrained,
             from_scratch=from_scratch or None,
+            only=only,
             folds=folds,
             fold=fold,
             seed=seed,
+            weights=weights,
+            voxel_size_mm=voxel_size,
+            loss=loss,
             mixed_precision=not float32,
         )
     if result:

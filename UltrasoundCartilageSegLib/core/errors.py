@@ -1,5 +1,8 @@
 """The one error that users are meant to see."""
 
+import importlib
+from typing import Any
+
 
 class InputError(ValueError):
     """The input cannot support an answer. The message names the cause and the remedy."""
@@ -11,3 +14,14 @@ def explain(error: Exception) -> str:
         place = f"{error.filename}: " if error.filename else ""
         return f"{place}{error.strerror}. Check the path, its permissions and the disk's free space."
     return str(error)
+
+
+def import_extra(module: str) -> Any:
+    """A module that only the sister studies need."""
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        raise InputError(
+            f"This needs {error.name}. Run: pip install 'UltrasoundCartilageSeg[studies]', or press Install "
+            "under Sister studies in Slicer."
+        ) from error

@@ -1,5 +1,7 @@
 """Resizing and rescaling, written once so that training and inference see the same pixels."""
 
+from collections.abc import Sequence
+
 import cv2
 import numpy as np
 
@@ -21,3 +23,21 @@ def to_8_bits(pixels: np.ndarray) -> np.ndarray:
     # Wide types seldom use all of their bits, and floats often run from 0 to 1.
     full_scale = 1.0 if brightest <= 1 else max(2 ** np.ceil(np.log2(brightest + 1)) - 1, 255)
     return cv2.convertScaleAbs(values, alpha=255 / full_scale)
+
+
+def resize_volume(voxels: np.ndarray, shape: Sequence[int]) -> np.ndarray:
+    slices, rows, columns = map(int, shape)
+    if voxels.shape[1:] != (rows, columns):
+        voxels = np.array([resize(np.ascontiguousarray(each), rows, columns) for each in voxels])
+    if len(voxels) != slices:
+        voxels = np.stack(
+            [resize(np.ascontiguousarray(voxels[:, row]), slices, columns) for row in range(rows)], 1
+        )
+    return voxels
+
+
+def stretched_to_8_bits(voxels: np.ndarray) -> np.ndarray:
+    """For values with no fixed scale, such as MRI's."""
+    values = np.nan_to_num(voxels.astype(np.float32), posinf=0, neginf=0)
+    low, high = np.percentile(values.ravel()[:: values.size // 200_000 + 1], (0.5, 99.5)).tolist()
+    return np.clip((values - low) * (255 / max(high - low, 1e-9)), 0, 255).astype(np.uint8)

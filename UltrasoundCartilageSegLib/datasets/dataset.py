@@ -7,11 +7,12 @@ from pathlib import Path
 import numpy as np
 
 from ..core.errors import InputError
+from ..core.lines import thick_line
 from ..core.progress import Progress, silent
 from .description import Description
 from .frames import Findings, LabelledFrame
 from .picture_folders import child, read_picture_folder
-from .sequences import read_sequence_pair, sequences_in
+from .sequences import read_sequence_pair, sequences_in, volumes_in_folders
 
 
 @dataclass
@@ -19,17 +20,28 @@ class Dataset:
     frames: list[LabelledFrame]
     classes: list[str]
     notes: list[str]
+    line_mm: float | None = None  # if set, bone's labels are redrawn as lines this thick
 
     def read(self, frame: LabelledFrame) -> tuple[np.ndarray, dict[str, np.ndarray]]:
         """A frame's pixels, and a boolean mask for each of the dataset's classes."""
         pixels, layers = frame.load()
         masks = {name: np.zeros(pixels.shape, bool) for name in self.classes}
         for key, layer in layers.items():
-            masks[frame.class_of[key]] |= layer
+            if frame.class_of[key] in masks:
+                masks[frame.class_of[key]] |= layer
+        if self.line_mm and "bone" in masks and frame.pixel_mm:
+            masks["bone"] = thick_line(masks["bone"], self.line_mm, frame.pixel_mm)
         return pixels, masks
 
     def only(self, frames: list[LabelledFrame]) -> "Dataset":
         return replace(self, frames=frames)
+
+    def with_class(self, name: str) -> "Dataset":
+        if name not in self.classes:
+            raise InputError(
+                f"The masks show {', '.join(self.classes)}, but not {name}. Choose one of those."
+            )
+        return replace(self, classes=[name])
 
     @property
     def subjects(self) -> list[str]:
@@ -41,14 +53,22 @@ class Dataset:
 
 
 def read_dataset(
-    folder: Path | str,
+    folder: Path | str | Sequence[Path | str],
     classes: Sequence[str] = (),
     pixel_size_mm: float | None = None,
     known: dict[str, str] | None = None,
     progress: Progress = silent,
+    dimensions: int = 2,
 ) -> Dataset:
-    """`classes` names the mask values in rising order. Otherwise dataset.json does, then `known`."""
-    root, findings = Path(folder), Findings()
+    """`classes` names the mask values in rising order. Otherwise dataset.json does, then `known`.
+
+    Volumes are taken slice by slice, or whole with `dimensions=3`. Several folders are combined.
+    """
+    if not isinstance(folder, Path | str):
+        return _combined(
+            [read_dataset(each, classes, pixel_size_mm, known, progress, dimensions) for each in folder]
+        )
+    root, findings = Path(folder), Findings(dimensions)
     if not root.is_dir():
         raise InputError(f"There is no folder {root}. Give a dataset's folder.")
     shared = Description.read(root)
@@ -62,7 +82,7 @@ def read_dataset(
         for frame in findings.frames[first:]:
             named = {} if classes else shared.classes | own.classes
             frame.class_of = {key: named[key] for key in frame.keys if key in named}
-            frame.pixel_mm = (pixel_size_mm, pixel_size_mm) if pixel_size_mm else frame.pixel_mm
+            frame.pixel_mm = (pixel_size_mm,) * dimensions if pixel_size_mm else frame.pixel_mm
     notes = _notes(findings)
     if findings.faults:
         raise InputError(" ".join([_some(findings.faults, " "), *notes]))
@@ -75,17 +95,31 @@ def read_dataset(
     return Dataset(findings.frames, _name_classes(findings.frames, classes, known or {}, notes), notes)
 
 
+def _combined(parts: list[Dataset]) -> Dataset:
+    """Subjects of the same name count as one person, who then stays on one side of a split."""
+    frames = [
+        replace(frame, name=f"{number}: {frame.name}") if len(parts) > 1 else frame
+        for number, part in enumerate(parts, 1)
+        for frame in part.frames
+    ]
+    if any(set(part.classes) != set(parts[0].classes) for part in parts):
+        listed = "; ".join(", ".join(part.classes) for part in parts)
+        raise InputError(f"The datasets label different classes ({listed}). Combine only those that match.")
+    return Dataset(frames, parts[0].classes, [note for part in parts for note in part.notes])
+
+
 def _holds_frames(folder: Path) -> bool:
     return not folder.name.startswith(".") and bool(child(folder, "images") or sequences_in(folder))
 
 
 def _read_folder(folder: Path, subject: str | None, description: Description, findings: Findings) -> None:
-    read_picture_folder(folder, subject, description, findings)
-    for path, labels in sequences_in(folder).items():
+    if findings.dimensions == 2:
+        read_picture_folder(folder, subject, description, findings)
+    for path, labels in (sequences_in(folder) | volumes_in_folders(folder)).items():
         try:
             if labels:
                 read_sequence_pair(path, labels, subject, description, findings)
-            elif not child(folder, "images"):
+            elif path.parent != folder or not child(folder, "images"):
                 findings.without_mask.append(path.name)
         except InputError as error:
             findings.faults.append(str(error))

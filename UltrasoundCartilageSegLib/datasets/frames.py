@@ -8,8 +8,6 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from .description import PixelSize
-
 Layers = dict[str, np.ndarray]  # a boolean mask for each value, colour or segment that occurs
 
 
@@ -17,7 +15,7 @@ Layers = dict[str, np.ndarray]  # a boolean mask for each value, colour or segme
 class LabelledFrame:
     name: str
     subject: str | None
-    pixel_mm: PixelSize | None
+    pixel_mm: tuple[float, ...] | None
     keys: frozenset[str]  # of its layers
     checksum: str
     load: Callable[[], tuple[np.ndarray, Layers]]
@@ -28,6 +26,7 @@ class LabelledFrame:
 class Findings:
     """What reading a dataset turned up."""
 
+    dimensions: int = 2  # of what the network takes
     frames: list[LabelledFrame] = field(default_factory=list)
     without_mask: list[str] = field(default_factory=list)
     without_picture: list[str] = field(default_factory=list)

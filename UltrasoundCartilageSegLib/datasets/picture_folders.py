@@ -19,6 +19,11 @@ def child(folder: Path, name: str) -> Path | None:
     return next((path for path in folder.iterdir() if path.is_dir() and path.name.lower() == name), None)
 
 
+def natural_order(path: Path) -> str:
+    """So that frame 10 follows frame 9."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), path.name)
+
+
 def read_picture_folder(
     folder: Path, subject: str | None, description: Description, findings: Findings
 ) -> None:
@@ -42,10 +47,9 @@ def read_picture_folder(
 
 
 def _by_stem(folder: Path | None, findings: Findings) -> dict[str, Path]:
-    """In natural order, so that frame 10 follows frame 9."""
     files = [path for path in (folder.iterdir() if folder else []) if path.suffix.lower() in IMAGE_SUFFIXES]
     found: dict[str, Path] = {}
-    for path in sorted(files, key=lambda path: re.sub(r"\d+", lambda digits: digits[0].zfill(20), path.name)):
+    for path in sorted(files, key=natural_order):
         if not path.name.startswith(".") and found.setdefault(path.stem.casefold(), path) != path:
             findings.faults.append(
                 f"{path.name} and {found[path.stem.casefold()].name} share a stem. Remove one."
@@ -54,24 +58,28 @@ def _by_stem(folder: Path | None, findings: Findings) -> dict[str, Path]:
 
 
 def _load(picture: Path, mask: Path) -> tuple[np.ndarray, Layers]:
-    pixels, grey = read_image(picture), read_image(mask)
-    if grey.shape != pixels.shape:
+    pixels = read_image(picture)
+    return pixels, read_mask(mask, pixels.shape)
+
+
+def read_mask(mask: Path, shape: tuple[int, ...]) -> Layers:
+    if (grey := read_image(mask)).shape != shape:
         raise InputError(
-            f"{mask.name} is {grey.shape[1]} x {grey.shape[0]} but its picture is {pixels.shape[1]} x "
-            f"{pixels.shape[0]}. Export it at the picture's size."
+            f"{mask.name} is {grey.shape[1]} x {grey.shape[0]} but its picture is {shape[1]} x "
+            f"{shape[0]}. Export it at the picture's size."
         )
     with Image.open(mask) as image:
         if image.mode not in ("P", "PA", "RGB", "RGBA", "LA"):
-            return pixels, split_values(grey, mask.name, is_lossy=image.format == "JPEG")
+            return split_values(grey, mask.name, is_lossy=image.format == "JPEG")
         red, green, blue, alpha = np.moveaxis(np.asarray(image.convert("RGBA")), -1, 0)
         is_lossy = image.format == "JPEG"
     if np.array_equal(red, green) and np.array_equal(red, blue):
-        return pixels, split_values(red * (alpha > 127), mask.name, is_lossy)
+        return split_values(red * (alpha > 127), mask.name, is_lossy)
     colours = (red.astype(np.uint32) << 16 | green.astype(np.uint32) << 8 | blue) * (alpha > 127)
     values = np.unique(colours[colours > 0])
     if len(values) > _MOST_VALUES:
         raise InputError(f"{mask.name} has {len(values)} colours. Save it as a PNG without smoothing.")
-    return pixels, {f"#{value:06x}": colours == value for value in values}
+    return {f"#{value:06x}": colours == value for value in values}
 
 
 def split_values(labels: np.ndarray, name: str, is_lossy: bool = False) -> Layers:

@@ -2,22 +2,21 @@
 
 import re
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from ..core.errors import InputError
-from ..core.frames import pixel_size_mm
-from ..core.transforms import RAS_TO_LPS
-from ..io.images import to_grey
+from ..core.volume import Volume
 from ..io.sequence_reader import to_mf
 from ..io.sweep import Sweep, read_sweep
-from ..io.volumes import ijk_to_lps, read_segments
-from .description import Description, PixelSize
+from ..io.volumes import is_volume, on_grid, read_segments, read_volume, volume_stem
+from .description import Description
 from .frames import Findings, LabelledFrame, Layers, Spill, checksum_of
-from .picture_folders import split_values
+from .picture_folders import child, split_values
 
-_SUFFIX = r"(\.igs|\.seq)?\.(mha|mhd|nrrd|nhdr)$"
+_SUFFIX = r"(\.igs|\.seq)?\.(mha|mhd|nrrd|nhdr|nii|nii\.gz)$"
 
 
 def device_set_in(folder: Path) -> Path | None:
@@ -42,128 +41,105 @@ def sequences_in(folder: Path) -> dict[Path, Path | None]:
     }
 
 
+def volumes_in_folders(folder: Path) -> dict[Path, Path | None]:
+    """Each volume in images/ with the one of the same stem in masks/."""
+    images, masks = (
+        {volume_stem(path): path for path in sorted(each.iterdir()) if re.search(_SUFFIX, path.name)}
+        if each
+        else {}
+        for each in (child(folder, "images"), child(folder, "masks"))
+    )
+    return {path: masks.get(stem) for stem, path in images.items()}
+
+
 def read_sequence_pair(
     path: Path, labels_path: Path, subject: str | None, description: Description, findings: Findings
 ) -> None:
-    pictures = _Stack(path)
-    if labels_path.name.endswith(".seg.nrrd"):
-        layers = _segmentation_layers(pictures, labels_path)
-    else:
-        layers = _label_layers(pictures, _Stack(labels_path))
+    """As labelled frames or, if `findings` is for networks of volumes, as one whole volume."""
+    pictures, prefix = read_sweep(path, device_set_in(path.parent)), f"{subject}/" if subject else ""
+    if pictures.volume is not None and is_volume(labels_path):
+        if findings.dimensions == 3:
+            voxels, masks = _whole(path, labels_path)
+            own, voxel_mm, reread = (
+                subject or volume_stem(path),
+                pictures.volume.voxel_mm,
+                partial(_whole, path, labels_path),
+            )
+            findings.frames.append(
+                LabelledFrame(
+                    prefix + path.name, own, voxel_mm, frozenset(masks), checksum_of(voxels), reread
+                )
+            )
+            return
+        subject = subject or volume_stem(path)
+    elif findings.dimensions == 3:
+        raise InputError(f"{path.name} is not a volume with a label volume, which a 3D network needs.")
+    is_segmentation = labels_path.name.lower().endswith(".seg.nrrd") or (
+        pictures.volume and is_volume(labels_path)
+    )
+    layers = (
+        _segmentation_layers(pictures, labels_path)
+        if is_segmentation
+        else _label_layers(pictures, read_sweep(labels_path))
+    )
     size, spill = description.pixel_size(path.name) or pictures.pixel_mm, Spill()
-    for index, (pixels, found) in enumerate(zip(pictures.frames(), layers, strict=False)):
-        if pixels is None or not found:
+    for index, (frame, found) in enumerate(zip(pictures, layers, strict=False)):
+        if (pixels := frame.pixels) is None or not found:
             findings.unlabelled += 1
             continue
-        name = f"{subject + '/' if subject else ''}{path.name} frame {index}"
+        name, load = f"{prefix}{path.name} frame {index}", spill.keep(pixels, found)
         findings.frames.append(
-            LabelledFrame(
-                name, subject, size, frozenset(found), checksum_of(pixels), spill.keep(pixels, found)
-            )
+            LabelledFrame(name, subject, size, frozenset(found), checksum_of(pixels), load)
         )
 
 
-class _Stack:
-    """A PLUS sequence, streamed; or a Slicer sequence or a volume, read whole."""
-
-    def __init__(self, path: Path) -> None:
-        self.path, self.orientation = path, "MF"
-        self.pixel_mm: PixelSize | None = None
-        self._sweep: Sweep | None = None
-        with path.open("rb") as file:
-            is_plus = re.search(rb"(?i)Seq_Frame|ultrasound ?image ?orientation", file.read(1 << 16))
-        if is_plus:
-            self._open_plus()
-        else:
-            self._open_itk()
-
-    def _open_plus(self) -> None:
-        sweep = self._sweep = read_sweep(self.path, device_set_in(self.path.parent))
-        self.shape, self.orientation = (len(sweep), *sweep.shape), sweep.orientation
-        self.times = [frame.time_s for frame in sweep.frames]
-        self.pixel_mm = pixel_size_mm(sweep.poses[0]) if len(sweep.poses) else None
-
-    def _open_itk(self) -> None:
-        import SimpleITK
-
-        try:
-            image = SimpleITK.ReadImage(str(self.path))
-        except RuntimeError as error:
-            raise InputError(f"{self.path.name} cannot be read. Save it again from Slicer.") from error
-        voxels = SimpleITK.GetArrayFromImage(image)
-        index_keys = [key for key in image.GetMetaDataKeys() if key.endswith("index values")]
-        if index_keys:  # a Slicer sequence, whose frames ITK takes for channels
-            voxels = (
-                np.moveaxis(voxels.reshape(*image.GetSize()[1::-1], -1), -1, 0)
-                if voxels.shape[0] == 1
-                else voxels
-            )
-        elif image.GetNumberOfComponentsPerPixel() > 1:
-            voxels = np.array([to_grey(frame) for frame in voxels])
-        self._voxels = voxels.reshape(-1, *image.GetSize()[1::-1])
-        self.shape = self._voxels.shape
-        words = image.GetMetaData(index_keys[0]).split() if index_keys else []
-        self.times = [float(word) if re.fullmatch(r"[\d.]+", word) else None for word in words]
-        column_mm, row_mm = image.GetSpacing()[:2]
-        self.pixel_mm = None if column_mm == row_mm == 1 else (row_mm, column_mm)
-
-    def frames(self) -> Iterator[np.ndarray | None]:
-        return iter(self._voxels) if self._sweep is None else (frame.pixels for frame in self._sweep)
-
-
-def _label_layers(pictures: _Stack, labels: _Stack) -> Iterator[Layers]:
+def _label_layers(pictures: Sweep, labels: Sweep) -> Iterator[Layers]:
     """Frame for frame if the counts match, and otherwise by time."""
-    places = list(range(labels.shape[0]))
-    if labels.shape[0] != pictures.shape[0] and labels.times and None not in labels.times + pictures.times:
-        apart = np.abs(np.subtract.outer(np.array(labels.times), np.array(pictures.times or [np.inf])))
-        places = apart.argmin(1).tolist() if apart.min(1).max() < 2e-3 else []
-    elif labels.shape[0] != pictures.shape[0]:
-        places = []
-    if labels.shape[1:] != pictures.shape[1:] or not places or places != sorted(set(places)):
-        raise InputError(
-            f"{labels.path.name} ({' x '.join(map(str, labels.shape[::-1]))}) fits {pictures.path.name} "
-            f"({' x '.join(map(str, pictures.shape[::-1]))}) in neither size nor timestamps. Export it again."
+    places = list(range(len(labels)))
+    if len(labels) != len(pictures):
+        ours, theirs = (
+            np.array([frame.time_s for frame in each.frames], float) for each in (labels, pictures)
         )
-    frames, labelled = labels.frames(), set(places)
-    for index in range(pictures.shape[0]):
-        mask = next(frames) if index in labelled else None
-        # A label map without PLUS's fields was drawn on the pixels as they are stored.
-        yield (
-            {}
-            if mask is None
-            else split_values(mask if labels._sweep else to_mf(mask, pictures.orientation), labels.path.name)
-        )
+        apart = np.nan_to_num(np.abs(np.subtract.outer(ours, np.append(theirs, np.inf))), nan=np.inf)
+        places = apart.argmin(1).tolist() if (apart.min(1) < 2e-3).all() else []
+    if labels.shape != pictures.shape or not places or places != sorted(set(places)):
+        sizes = [
+            f"{each.path.name} ({each.shape[1]} x {each.shape[0]} x {len(each)})"
+            for each in (labels, pictures)
+        ]
+        raise InputError(f"{sizes[0]} fits {sizes[1]} in neither size nor timestamps. Export it again.")
+    frames, labelled = iter(labels), set(places)
+    # A label map without PLUS's fields was drawn on the pixels as they are stored.
+    orientation = pictures.orientation if labels.volume or ".seq." in labels.path.name else "MF"
+    for index in range(len(pictures)):
+        mask = next(frames).pixels if index in labelled else None
+        yield {} if mask is None else split_values(to_mf(mask, orientation), labels.path.name)
 
 
-def _segmentation_layers(pictures: _Stack, path: Path) -> Iterator[Layers]:
+def _segmentation_layers(pictures: Sweep, path: Path) -> Iterator[Layers]:
+    masks = _placed(pictures.path, pictures.volume, (len(pictures), *pictures.shape), path)
+    for index in range(len(pictures)):
+        slices = {name: to_mf(mask[index], pictures.orientation) for name, mask in masks.items()}
+        yield {name: np.ascontiguousarray(mask) for name, mask in slices.items() if mask.any()}
+
+
+def _whole(path: Path, labels_path: Path) -> tuple[np.ndarray, Layers]:
+    volume = read_volume(path)
+    return volume.voxels, _placed(path, volume, volume.voxels.shape, labels_path)
+
+
+def _placed(picture_path: Path, volume: Volume | None, shape: tuple[int, ...], path: Path) -> Layers:
     """Slicer may crop a segmentation to its extent, so it is placed by geometry."""
-    import SimpleITK
-
-    segments = read_segments(path)
-    corner = np.zeros(3, int)
-    if segments and (first := next(iter(segments.values()))).voxels.shape != pictures.shape:
-        reader = SimpleITK.ImageFileReader()
-        reader.SetFileName(str(pictures.path))
-        reader.ReadImageInformation()
-        shift = np.full((4, 4), np.nan)
-        if reader.GetDimension() == 3:
-            shift = np.linalg.inv(RAS_TO_LPS @ ijk_to_lps(reader)) @ first.ijk_to_ras
-        aligned = np.allclose(shift[:3, :3], np.eye(3), atol=1e-3) and np.allclose(
-            shift, shift.round(), atol=0.01
-        )
-        corner = shift[2::-1, 3].round().astype(int) if aligned else corner - 1
-        if corner.min() < 0 or (corner + first.voxels.shape > pictures.shape).any():
+    masks = {}
+    for name, segment in read_segments(path).items():
+        is_bare = volume is None or segment.voxel_mm == (1, 1, 1)  # no geometry to go by
+        if is_bare and segment.voxels.shape == shape:
+            mask: np.ndarray | None = segment.voxels
+        else:
+            mask = on_grid(segment, shape, (volume := volume or read_volume(picture_path)).ijk_to_ras)
+        if mask is None:
             raise InputError(
-                f"{path.name} is not on the grid of {pictures.path.name}. Segment that very volume."
+                f"{path.name} is not on the grid of {picture_path.name}. Segment that very volume."
             )
-    for index in range(pictures.shape[0]):
-        layers = {}
-        for name, segment in segments.items():
-            if (
-                0 <= index - corner[0] < len(segment.voxels)
-                and (part := segment.voxels[index - corner[0]]).any()
-            ):
-                mask = np.zeros(pictures.shape[1:], bool)
-                mask[corner[1] : corner[1] + part.shape[0], corner[2] : corner[2] + part.shape[1]] = part
-                layers[name.lower()] = np.ascontiguousarray(to_mf(mask, pictures.orientation))
-        yield layers
+        masks[name.lower()] = mask
+    return masks

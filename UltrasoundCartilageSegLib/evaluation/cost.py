@@ -20,13 +20,12 @@ def size_and_flops(network: nn.Module, shape: tuple[int, ...]) -> dict[str, int]
     }
 
 
-def frames_per_second(
-    segmenter: Segmenter, pixels: np.ndarray, pixel_mm: tuple[float, float] | None
-) -> float:
+def frames_per_second(segmenter: Segmenter, pixels: np.ndarray, pixel_mm: tuple[float, ...] | None) -> float:
     """One frame at a time, from pixels to contour, as in a live scan."""
     times: list[float] = []
-    while len(times) < 4 or (sum(times) < 0.5 and len(times) < 100):
+    run = segmenter.masks if segmenter.card.voxel_size_mm else segmenter.contours
+    while len(times) < (2 if sum(times) > 1 else 4) or (sum(times) < 0.5 and len(times) < 100):
         start = time.perf_counter()
-        segmenter.contours([segmenter.prepare(pixels, pixel_mm)])
+        run([segmenter.prepare(pixels, pixel_mm)])
         times.append(time.perf_counter() - start)
     return 1 / float(np.median(times[1:]))

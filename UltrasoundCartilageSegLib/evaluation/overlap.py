@@ -2,6 +2,7 @@
 
 import cv2
 import numpy as np
+from scipy import ndimage
 from scipy.spatial import cKDTree
 
 _CROSS = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
@@ -14,7 +15,7 @@ def dice(found: np.ndarray, truth: np.ndarray) -> float:
 
 
 def score_masks(
-    found: np.ndarray, truth: np.ndarray, pixel_mm: tuple[float, float] | None
+    found: np.ndarray, truth: np.ndarray, pixel_mm: tuple[float, ...] | None
 ) -> dict[str, float | None]:
     """None stands for a score that the masks, or an unknown pixel size, leave undefined."""
     scores: dict[str, float | None] = dict.fromkeys(("dice", "iou", "boundary_mm", "hausdorff95_mm"))
@@ -30,5 +31,7 @@ def score_masks(
 
 
 def _outline(mask: np.ndarray) -> np.ndarray:
+    if mask.ndim == 3:
+        return np.argwhere(mask & ~ndimage.binary_erosion(mask))
     solid = np.ascontiguousarray(mask).view(np.uint8)
     return np.argwhere(solid > cv2.erode(solid, _CROSS, borderType=cv2.BORDER_CONSTANT, borderValue=(0,)))

@@ -59,3 +59,26 @@ def _paired(differences: np.ndarray) -> dict[str, Any]:
         "rank_biserial": float((ranks * np.sign(nonzero)).sum() / ranks.sum()) if len(nonzero) else 0.0,
         "p": float(stats.wilcoxon(nonzero).pvalue) if len(nonzero) else 1.0,
     }
+
+
+def mann_whitney(first: Sequence[float], second: Sequence[float]) -> dict[str, float]:
+    statistic, p = stats.mannwhitneyu(first, second)
+    return {"u": float(statistic), "p": float(p)}
+
+
+def agreement(measured: np.ndarray, manual: np.ndarray) -> dict[str, Any] | None:
+    """ICC(A,1); the SEM as the differences' SD over √2; and Bland and Altman's limits. None under 3 pairs."""
+    table, differences, count = np.column_stack([measured, manual]), measured - manual, len(manual)
+    if count < 3 or not table.var(0).any():
+        return None
+    subjects, methods = 2 * table.mean(1).var(ddof=1), count * table.mean(0).var(ddof=1)
+    residual, bias, spread = differences.var(ddof=1) / 2, differences.mean(), differences.std(ddof=1)
+    return {
+        "count": count,
+        "icc": float((subjects - residual) / (subjects + residual + 2 * (methods - residual) / count)),
+        "sem": float(spread / np.sqrt(2)),
+        "sem_percent": float(100 * spread / np.sqrt(2) / table.mean()),
+        "smd": float(bias / np.sqrt(table.var(0, ddof=1).mean())),
+        "bias": float(bias),
+        "limits": [float(bias - 1.96 * spread), float(bias + 1.96 * spread)],
+    }

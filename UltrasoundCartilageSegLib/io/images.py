@@ -6,6 +6,7 @@ import numpy as np
 from PIL import Image
 
 from ..core.errors import InputError
+from .sequence_header import MAX_FRAME_SIDE
 
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff")
 
@@ -14,6 +15,10 @@ def read_image(path: Path) -> np.ndarray:
     """A picture as grey values, keeping more than 8 bits where it has them."""
     try:
         with Image.open(path) as image:
+            if max(image.size) > 2 * MAX_FRAME_SIDE:  # panoramas are wider than any frame
+                raise InputError(
+                    f"{path.name} is over {2 * MAX_FRAME_SIDE} pixels a side. Crop or shrink it."
+                )
             return np.asarray(image if image.mode[0] in "IF" else image.convert("L"))
     except (OSError, SyntaxError, Image.DecompressionBombError) as error:
         reason = "does not exist" if isinstance(error, FileNotFoundError) else "is damaged"

@@ -14,6 +14,7 @@ from .volumes import read_segments
 
 Space = Literal["ras", "lps"]
 MAX_MESH_BYTES = 1 << 29
+MAX_MESH_ELEMENTS = 20_000_000
 _READERS = {
     ".stl": ("vtkIOGeometry", "vtkSTLReader"),
     ".obj": ("vtkIOGeometry", "vtkOBJReader"),
@@ -71,6 +72,12 @@ def _read_polydata(path: Path) -> Any:
     suffix = path.suffix.lower()
     if suffix not in _READERS or (suffix == ".stl" and not _is_whole_stl(path)):
         raise _unreadable(path)
+    with path.open("rb") as file:  # VTK allocates whatever a header claims
+        counts = re.findall(rb'(?:element \w+ |POINTS |POLYGONS |NumberOfPoints=")([0-9]+)', file.read(4096))
+    if max(map(int, counts), default=0) > MAX_MESH_ELEMENTS:
+        raise InputError(
+            f"{path.name} claims over {MAX_MESH_ELEMENTS:,} points or faces. Crop or decimate it."
+        )
     module, name = _READERS[suffix]
     reader = getattr(importlib.import_module(f"vtkmodules.{module}"), name)()
     errors = []

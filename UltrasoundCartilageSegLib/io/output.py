@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -42,6 +43,8 @@ def staged(folder: Path, replaces: Iterable[str] = ()) -> Iterator[Path]:
         yield Path(scratch)
         # results.json goes first and comes last, so that it only ever stands beside its own files.
         for name in sorted(replaces, key=lambda name: name != "results.json"):
+            if (folder / name).is_dir():
+                shutil.rmtree(folder / name)
             (folder / name).unlink(missing_ok=True)
         for path in sorted(Path(scratch).iterdir(), key=lambda path: path.name == "results.json"):
             os.replace(path, folder / path.name)

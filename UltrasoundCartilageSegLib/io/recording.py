@@ -5,6 +5,7 @@ padding fields, which each new frame overwrites.
 """
 
 import contextlib
+import errno
 import os
 import shutil
 from collections.abc import Mapping
@@ -12,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
+from .output import staged
 from .sequence_writer import LAST_LINE, frame_lines, opening_lines
 
 RECORDING_NAME = "recording.igs.mha"
@@ -43,14 +45,12 @@ class _Part:
         self._opening = len(opening_lines(like, 0))
         self._used = 0
         self.data_offset = self._opening + RESERVED_BYTES + len(LAST_LINE)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        self._file = path.open("xb", buffering=0)
-        try:
-            self._write(0, opening_lines(like, 0) + _padding(_LINE) * (RESERVED_BYTES // _LINE) + LAST_LINE)
-        except OSError:
-            self._file.close()
-            path.unlink()
-            raise
+        if path.exists():
+            raise FileExistsError(errno.EEXIST, "A recording is already there", str(path))
+        with staged(path.parent) as folder:
+            header = opening_lines(like, 0) + _padding(_LINE) * (RESERVED_BYTES // _LINE) + LAST_LINE
+            (folder / path.name).write_bytes(header)
+        self._file = path.open("r+b", buffering=0)
 
     def takes(self, pixels: np.ndarray, lines: bytes) -> bool:
         same = (pixels.shape, pixels.dtype) == (self.like.shape, self.like.dtype)

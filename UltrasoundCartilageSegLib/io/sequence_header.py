@@ -1,5 +1,6 @@
 """The headers of PLUS sequence files: MetaImage (.mha, .mhd) and NRRD (.nrrd, .nhdr)."""
 
+import math
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +14,7 @@ SEQUENCE_SUFFIXES = (".mha", ".mhd", ".nrrd", ".nhdr")
 MAX_FRAMES = 1_000_000
 MAX_FRAME_SIDE = 8192
 MAX_HEADER_BYTES = 1 << 29
+_MAX_INTERLEAVED = 1 << 31
 _MAX_LINE = 1 << 20
 _FRAME_FIELD = re.compile(r"Seq_Frame([0-9]{1,9})_(.+)")
 _TYPES = {
@@ -37,6 +39,8 @@ class SequenceHeader:
     data_path: Path
     data_offset: int
     frame_fields: list[dict[str, str]]
+    interleaved: bool = False  # Slicer's older layout, in which the frame is the fastest axis
+    pixel_mm: tuple[float, float] | None = None  # where a Slicer sequence states it
 
     @property
     def frame_bytes(self) -> int:
@@ -108,6 +112,9 @@ def _interpret(
     data_path = path if attached else path.parent / data_file.replace("\\", "/")
     if has_pixels and (len(data_file) > 250 or not data_path.is_file()):
         raise InputError(f"its pixel file '{data_file[:80]}' is missing. Keep the two files together.")
+    times = next((value.split() for key, value in general.items() if key.endswith("indexvalues")), [])
+    for index, time_s in enumerate(times[:count]):
+        frames.setdefault(index, {}).setdefault("Timestamp", time_s)
     stated_bytes = general.get("compresseddatasize", "")
     return SequenceHeader(
         shape=shape,
@@ -118,7 +125,19 @@ def _interpret(
         data_path=data_path,
         data_offset=end if attached else 0,
         frame_fields=[frames.get(index, {}) for index in range(count)],
+        interleaved=general.get("kinds", "").lower().startswith(("list", "time")),
+        pixel_mm=_pixel_size(general.get("spacedirections", "")) if times else None,
     )
+
+
+def _pixel_size(directions: str) -> tuple[float, float] | None:
+    try:
+        column_mm, row_mm, *_ = (
+            math.hypot(*map(float, each.split(","))) for each in re.findall(r"\((.*?)\)", directions)
+        )
+    except ValueError:
+        return None
+    return (row_mm, column_mm) if 0 < row_mm < 0.99 and 0 < column_mm < 0.99 else None
 
 
 def _layout(general: dict[str, str]) -> tuple[tuple[int, int, int], int]:
@@ -130,9 +149,11 @@ def _layout(general: dict[str, str]) -> tuple[tuple[int, int, int], int]:
     kinds = general.get("kinds", "").lower().split()
     if len(kinds) != len(sizes):
         kinds = ["domain"] * len(sizes)
-    if kinds[0] not in ("domain", "space"):
-        if kinds[0] in ("list", "time"):
-            raise InputError("its frames are interleaved. Save it as a PLUS .igs.mha sequence.")
+    if kinds[0] in ("list", "time"):
+        sizes = [*sizes[1:], sizes[0]]
+        if math.prod(sizes) > _MAX_INTERLEAVED:
+            raise InputError("it has over 2 GB of interleaved frames. Save it as a PLUS .igs.mha sequence.")
+    elif kinds[0] not in ("domain", "space"):
         channels = sizes.pop(0)
     if len(sizes) < 2:
         raise InputError(f"its size '{text}' has no height. Save it again.")

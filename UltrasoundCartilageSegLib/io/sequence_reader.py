@@ -21,9 +21,18 @@ def read_pixels(header: SequenceHeader) -> Iterator[np.ndarray]:
     """Grey frames in MF orientation. Stops early, after the last whole one, in a cut-off file."""
     with header.data_path.open("rb") as file:
         file.seek(header.data_offset)
-        for data in (_inflate if header.compressed else _slice)(file, header):
+        chunks = (_inflate if header.compressed else _slice)(file, header)
+        for data in _separated(chunks, header) if header.interleaved else chunks:
             pixels = to_grey(np.frombuffer(data, header.dtype).reshape(header.shape))
             yield np.ascontiguousarray(to_mf(pixels, header.orientation), pixels.dtype.newbyteorder("="))
+
+
+def _separated(chunks: Iterator[bytes], header: SequenceHeader) -> Iterator[bytes]:
+    data, count = b"".join(chunks), len(header.frame_fields)
+    if len(data) < count * header.frame_bytes:
+        raise _damaged(header)
+    values = np.frombuffer(data, header.dtype).reshape(-1, max(count, 1))
+    return (values[:, index].tobytes() for index in range(count))
 
 
 def count_whole_frames(header: SequenceHeader) -> int:

@@ -12,14 +12,17 @@ import numpy as np
 from ..core.errors import InputError
 from ..core.frames import TrackedFrame, pixel_size_mm, recorded_time_s
 from ..core.poses import PoseChain, no_pose_message, recorded_transform_names
+from ..core.transforms import format_matrix
+from ..core.volume import Volume
 from .calibration import Config, load_calibration
 from .images import read_image
 from .pose_table import read_pose_table
 from .sequence_header import SEQUENCE_SUFFIXES, read_header
 from .sequence_reader import count_whole_frames, read_pixels
+from .volumes import VOLUME_SUFFIXES, is_volume, read_volume
 
 CUT_OFF = "lost from the cut-off file"
-SWEEP_SUFFIXES = (*SEQUENCE_SUFFIXES, ".csv", ".tsv", ".txt")
+_TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
 _WILD_JUMP_MM = 60.0
 
 
@@ -32,7 +35,7 @@ class Sweep:
     """Iterating yields every frame, with its pose or the reason why it has none."""
 
     def __init__(self, path: Path, config: Config, reference_frame: str | None) -> None:
-        if path.suffix.lower() not in SWEEP_SUFFIXES:
+        if not path.name.lower().endswith((*SEQUENCE_SUFFIXES, *_TABLE_SUFFIXES, *VOLUME_SUFFIXES)):
             raise InputError(
                 f"{path.name} is not a sweep. Give a PLUS .mha, .mhd or .nrrd sequence, or the "
                 ".csv pose table of a folder of pictures."
@@ -42,10 +45,14 @@ class Sweep:
         self.notes: list[str] = []
         self.chain: PoseChain | None = None
         self.problem: str | None = None  # why no frame can be placed in 3D
-        if path.suffix.lower() in SEQUENCE_SUFFIXES:
-            self._open_sequence()
-        else:
+        self.volume: Volume | None = None  # if that is what the file holds
+        self._stated_mm: tuple[float, float] | None = None
+        if path.suffix.lower() in _TABLE_SUFFIXES:
             self._open_table()
+        elif is_volume(path):
+            self._open_volume()
+        else:
+            self._open_sequence()
         self.calibration, self.clipping = load_calibration(config, reference_frame)
         names = dict.fromkeys(itertools.chain.from_iterable(f.fields for f in self.frames))
         self.transform_names = recorded_transform_names(names)
@@ -84,6 +91,12 @@ class Sweep:
         return np.array(poses).reshape(-1, 4, 4)
 
     @property
+    def pixel_mm(self) -> tuple[float, float] | None:
+        """(row, column), from a pose or else from the file."""
+        poses = (pose for frame in self.frames if (pose := frame.any_pose) is not None)
+        return next(map(pixel_size_mm, poses), self._stated_mm)
+
+    @property
     def rejected(self) -> dict[str, int]:
         return dict(Counter(frame.rejection for frame in self.frames if frame.rejection))
 
@@ -117,13 +130,43 @@ class Sweep:
     def _open_sequence(self) -> None:
         header = self._header = read_header(self.path)
         self.shape, self.orientation = header.shape[:2], header.orientation
-        self._data_paths = [header.data_path]
+        self._data_paths, self._stated_mm = [header.data_path], header.pixel_mm
+        if self.path.name.lower().endswith(".seq.nrrd"):
+            self._take_transforms_beside(header.frame_fields)
         self.frames = [_untracked(fields) for fields in header.frame_fields]
         whole = count_whole_frames(header) if header.frame_bytes else len(self)
         for frame in self.frames[whole:]:
             frame.rejection = CUT_OFF
         if whole < len(self):
             self.notes.append(f"The file is cut off: {len(self) - whole} of its {len(self)} frames are lost.")
+
+    def _take_transforms_beside(self, frame_fields: list[dict[str, str]]) -> None:
+        """Slicer saves each transform of a recording as a sequence of its own, with the same times."""
+        times = np.array([recorded_time_s(fields) for fields in frame_fields], float)
+        for path in sorted(self.path.parent.glob("*.seq.mha")):
+            other = read_header(path).frame_fields
+            theirs = np.array([recorded_time_s(fields) for fields in other], float)
+            if len(other) and theirs.shape == times.shape and np.allclose(theirs, times, 0, 2e-3):
+                if repeated := recorded_transform_names(other[0].keys() & frame_fields[0].keys()):
+                    raise InputError(f"Two files beside {self.path.name} hold {repeated[0]}. Move one away.")
+                self._data_paths.append(path)
+                for fields, more in zip(frame_fields, other, strict=True):
+                    fields |= {key: value for key, value in more.items() if "Transform" in key}
+
+    def _open_volume(self) -> None:
+        """Each slice is a frame, with the beam running down its columns."""
+        volume = self.volume = read_volume(self.path)
+        self.shape, self.orientation, self._data_paths = volume.voxels.shape[1:], "MF", []
+        _, row_mm, column_mm = volume.voxel_mm
+        self._stated_mm, self.frames = None if row_mm == column_mm == 1 else (row_mm, column_mm), []
+        for index in range(len(volume.voxels)):
+            pose = volume.ijk_to_ras.copy()
+            pose[:, 3] = pose @ (0, 0, index, 1)
+            fields = {
+                "ImageToReferenceTransform": format_matrix(pose),
+                "ImageToReferenceTransformStatus": "OK",
+            }
+            self.frames.append(_untracked(fields if self._stated_mm else {}))
 
     def _open_table(self) -> None:
         self._data_paths, frame_fields = read_pose_table(self.path)
@@ -140,10 +183,14 @@ class Sweep:
         self.shape, self.orientation = (first.shape[0], first.shape[1]), "MF"
 
     def _pixels(self) -> Iterator[np.ndarray | None]:
-        if self.path.suffix.lower() in SEQUENCE_SUFFIXES:
-            if self.shape[0]:
-                yield from read_pixels(self._header)
-            return
+        if self.volume is not None:
+            yield from self.volume.voxels
+        elif self.path.suffix.lower() in _TABLE_SUFFIXES:
+            yield from self._pictures()
+        elif self.shape[0]:
+            yield from read_pixels(self._header)
+
+    def _pictures(self) -> Iterator[np.ndarray | None]:
         for path in self._data_paths:
             pixels = read_image(path) if path.is_file() else None
             if pixels is not None and pixels.shape != self.shape:

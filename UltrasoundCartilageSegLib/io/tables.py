@@ -9,6 +9,7 @@ from typing import Any
 
 from ..core.errors import InputError
 
+MAX_TABLE_BYTES = 1 << 26
 _NUMBER = re.compile(r"[+-]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][+-]?[0-9]+)?|[+-]?(nan|inf)", re.I)
 
 
@@ -37,6 +38,10 @@ def column_key(heading: str) -> str:
 
 def read_table(path: Path, is_header: Callable[[list[str]], bool]) -> tuple[list[str], list[Row]]:
     """The column keys and the rows under the first line that `is_header` accepts, if any does."""
+    if path.stat().st_size > MAX_TABLE_BYTES:
+        raise InputError(
+            f"{path.name} is over {MAX_TABLE_BYTES >> 20} MB, so it is no table of ours. Split it."
+        )
     try:
         lines = path.read_text(encoding="utf-8-sig").split("\n")
     except UnicodeDecodeError as error:
@@ -78,4 +83,6 @@ def write_table(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, 
         return f"'{value}" if isinstance(value, str) and value.startswith(tuple("=+-@\t\r")) else value
 
     with path.open("w", encoding="utf-8-sig", newline="") as file:
-        csv.writer(file).writerows([columns, *([inert(row[column]) for column in columns] for row in rows)])
+        csv.writer(file).writerows(
+            [columns, *([inert(row.get(column)) for column in columns] for row in rows)]
+        )

@@ -1,18 +1,21 @@
 """Grey volumes and Slicer's .seg.nrrd label maps."""
 
+import math
+import re
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ..core.errors import InputError
 from ..core.transforms import RAS_TO_LPS
-from ..core.volume import TISSUE_COLOURS, Volume
-
-if TYPE_CHECKING:
-    import SimpleITK
+from ..core.volume import MAX_VOXELS, Volume, tissue_colour
+from .images import to_grey
 
 VOLUME_SUFFIXES = (".mha", ".nrrd", ".nii", ".nii.gz")
+
+
+class GreyVolume(InputError):
+    """A picture was given where labels were expected."""
 
 
 def write_grey_volume(path: Path, volume: Volume) -> None:
@@ -21,18 +24,22 @@ def write_grey_volume(path: Path, volume: Volume) -> None:
     _write(path, volume.voxels, to_file @ volume.ijk_to_ras, {}, compress=False)
 
 
-def write_segmentation(path: Path, volume: Volume, name: str) -> None:
+def write_segmentation(path: Path, volume: Volume, *names: str) -> None:
+    """The voxels hold 1 for the first name, 2 for the second, and so on."""
     fields = {
-        "Segment0_ID": name,
-        "Segment0_Name": name,
-        "Segment0_Color": " ".join(map(str, TISSUE_COLOURS[name])),
-        "Segment0_LabelValue": "1",
-        "Segment0_Layer": "0",
-        "Segment0_Extent": " ".join(f"0 {size - 1}" for size in volume.voxels.shape[::-1]),
         "Segmentation_MasterRepresentation": "Binary labelmap",
         "Segmentation_ContainedRepresentationNames": "Binary labelmap|",
     }
-    _write(path, volume.voxels, RAS_TO_LPS @ volume.ijk_to_ras, fields, compress=True)
+    for index, name in enumerate(names):
+        fields |= {
+            f"Segment{index}_ID": name,
+            f"Segment{index}_Name": name,
+            f"Segment{index}_Color": " ".join(map(str, tissue_colour(name, index))),
+            f"Segment{index}_LabelValue": str(index + 1),
+            f"Segment{index}_Layer": "0",
+            f"Segment{index}_Extent": " ".join(f"0 {size - 1}" for size in volume.voxels.shape[::-1]),
+        }
+    _write(path, volume.voxels.astype(np.uint8), RAS_TO_LPS @ volume.ijk_to_ras, fields, compress=True)
 
 
 def _write(
@@ -53,20 +60,57 @@ def _write(
         raise OSError(f"{path.name} could not be written. Check that the disk has room.") from error
 
 
-def read_segments(path: Path) -> dict[str, Volume]:
-    """Each segment of a .seg.nrrd, or each label of a plain label map, as a mask."""
+def is_volume(path: Path) -> bool:
+    """Rather than a sequence of frames, which may have the same suffix."""
+    if not path.name.lower().endswith((*VOLUME_SUFFIXES, ".mhd", ".nhdr")):
+        return False
+    with path.open("rb") as file:
+        header = file.read(1 << 16).split(b"\0")[0]
+    is_image = re.search(rb"(?i)NRRD|DimSize", header) or ".nii" in path.name.lower()
+    return bool(is_image) and not re.search(
+        rb"(?i)Seq_Frame|ultrasound ?image ?orientation|index values", header
+    )
+
+
+def volume_stem(path: Path) -> str:
+    return re.sub(r"(?i)(\.igs|\.seq|\.seg|\.nii(?=\.gz))?\.\w+$", "", path.name)
+
+
+def read_volume(path: Path | str) -> Volume:
+    """In RAS, taking the file's own numbers for LPS as ITK and Slicer do."""
+    layers, ijk_to_ras, _ = _read(Path(path))
+    return Volume(
+        np.array([to_grey(each) for each in layers]) if layers.shape[3] > 1 else layers[..., 0], ijk_to_ras
+    )
+
+
+def _read(path: Path) -> tuple[np.ndarray, np.ndarray, dict[str, str]]:
     import SimpleITK
 
+    path.stat()
+    reader = SimpleITK.ImageFileReader()
+    reader.SetFileName(str(path))
     try:
-        image = SimpleITK.ReadImage(str(path))
+        reader.ReadImageInformation()
+        if (
+            reader.GetDimension() != 3
+            or math.prod(reader.GetSize()) * reader.GetNumberOfComponents() > MAX_VOXELS
+        ):
+            size = " x ".join(map(str, reader.GetSize()))
+            raise InputError(f"{path.name} is {size}. Give a 3D volume of at most {MAX_VOXELS:,} voxels.")
+        image = reader.Execute()
     except RuntimeError as error:
-        raise InputError(f"{path.name} cannot be read. Save it again as a .seg.nrrd.") from error
-    if image.GetDimension() != 3:
-        raise InputError(f"{path.name} is not a 3D label map. Save it from Slicer as a .seg.nrrd.")
-    labels = SimpleITK.GetArrayFromImage(image)
-    layers = labels.reshape(*labels.shape[:3], -1)
-    ijk_to_ras = RAS_TO_LPS @ ijk_to_lps(image)
+        raise InputError(f"{path.name} cannot be read as a volume. Save it again from Slicer.") from error
+    voxels, ijk_to_lps = SimpleITK.GetArrayFromImage(image), np.eye(4)
+    ijk_to_lps[:3, :3] = np.reshape(image.GetDirection(), (3, 3)) * image.GetSpacing()
+    ijk_to_lps[:3, 3] = image.GetOrigin()
     fields = {key: image.GetMetaData(key) for key in image.GetMetaDataKeys()}
+    return voxels.reshape(*voxels.shape[:3], -1), RAS_TO_LPS @ ijk_to_lps, fields
+
+
+def read_segments(path: Path) -> dict[str, Volume]:
+    """Each segment of a .seg.nrrd, or each label of a plain label map, as a mask."""
+    layers, ijk_to_ras, fields = _read(path)
     segments: dict[str, tuple[int, int]] = {}
     while (prefix := f"Segment{len(segments)}_") + "ID" in fields:
         name = fields.get(prefix + "Name", "")
@@ -77,15 +121,19 @@ def read_segments(path: Path) -> dict[str, Volume]:
         )
     if not segments:
         values = np.unique(layers[..., 0])
-        if len(values) > 200:
-            raise InputError(f"{path.name} is a grey volume. Segment it, and give the segmentation.")
+        if len(values) > 130 or (values % 1).any():
+            raise GreyVolume(f"{path.name} is a grey volume. Segment it, and give the segmentation.")
         segments = {str(int(value)): (0, value) for value in values if value}
     masks = {name: layers[..., layer] == value for name, (layer, value) in segments.items()}
     return {name: Volume(mask, ijk_to_ras) for name, mask in masks.items() if mask.any()}
 
 
-def ijk_to_lps(image: "SimpleITK.Image | SimpleITK.ImageFileReader") -> np.ndarray:
-    matrix = np.eye(4)
-    matrix[:3, :3] = np.reshape(image.GetDirection(), (3, 3)) * image.GetSpacing()
-    matrix[:3, 3] = image.GetOrigin()
-    return matrix
+def on_grid(mask: Volume, shape: tuple[int, ...], ijk_to_ras: np.ndarray) -> np.ndarray | None:
+    """A mask that Slicer may have cropped, on its volume's grid; None if it is on another."""
+    shift = np.linalg.inv(ijk_to_ras) @ mask.ijk_to_ras
+    corner = shift[2::-1, 3].round().astype(int)
+    is_aligned = np.allclose(shift[:3, :3], np.eye(3), atol=1e-3) and np.allclose(
+        shift, shift.round(), atol=0.02
+    )
+    spare = np.column_stack([corner, shape - corner - mask.voxels.shape])
+    return np.pad(mask.voxels, spare) if is_aligned and spare.min() >= 0 else None

@@ -15,7 +15,7 @@ from ..core.transforms import unit
 from .breaks import LEAST_GAP_MM, LEAST_STEP_MM, Breaks, find_breaks
 
 _LINK_MM, _SHORTEST_MM, _STATION_MM, _ALONG_MM, _SIDE_MM = 1.2, 4.0, 1.0, 2.0, 3.5
-_BEAM_MM = 0.2  # by which the beam's width narrows a gap
+_BEAM_MM = 0.12  # by which the beam's width narrows a gap
 _CROSSING_SINE = np.sin(np.radians(35))
 
 

@@ -4,16 +4,10 @@ import torch
 from torch import nn
 from torch.nn import functional
 
+from .blocks import conv_block
+
 # Interfaces need twice the precision along the beam that they need across it.
 _CELL = (4, 2)
-
-
-def _conv(inputs: int, outputs: int, stride: int = 1, dilation: int = 1) -> nn.Sequential:
-    return nn.Sequential(
-        nn.Conv2d(inputs, outputs, 3, stride, dilation, dilation, bias=False),
-        nn.BatchNorm2d(outputs),
-        nn.ReLU(inplace=True),
-    )
 
 
 def _enlarge(features: torch.Tensor) -> torch.Tensor:
@@ -30,14 +24,14 @@ class ScanlineNet(nn.Module):
         super().__init__()
         cell = _CELL[0] * _CELL[1]
         fine, middle, coarse = 32, 64, 96
-        self.down1 = nn.Sequential(_conv(cell, fine), _conv(fine, fine))
-        self.down2 = nn.Sequential(_conv(fine, middle, 2), _conv(middle, middle))
-        self.down3 = nn.Sequential(_conv(middle, coarse, 2), _conv(coarse, coarse))
-        self.down4 = _conv(coarse, coarse, 2)
-        self.context = nn.ModuleList(_conv(coarse, coarse, dilation=d) for d in (1, 2, 4, 1))
-        self.up3 = _conv(coarse, middle)
-        self.up2 = _conv(middle, fine)
-        self.up1 = _conv(fine, fine)
+        self.down1 = nn.Sequential(conv_block(cell, fine), conv_block(fine, fine))
+        self.down2 = nn.Sequential(conv_block(fine, middle, stride=2), conv_block(middle, middle))
+        self.down3 = nn.Sequential(conv_block(middle, coarse, stride=2), conv_block(coarse, coarse))
+        self.down4 = conv_block(coarse, coarse, stride=2)
+        self.context = nn.ModuleList(conv_block(coarse, coarse, dilation=d) for d in (1, 2, 4, 1))
+        self.up3 = conv_block(coarse, middle)
+        self.up2 = conv_block(middle, fine)
+        self.up1 = conv_block(fine, fine)
         self.head = nn.Conv2d(fine, class_count * cell, 3, padding=1)
         if self.head.bias is not None:
             nn.init.constant_(self.head.bias, -4.0)

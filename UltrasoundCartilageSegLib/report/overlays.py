@@ -6,7 +6,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from ..core.resample import to_8_bits
+from ..core.resample import stretched_to_8_bits, to_8_bits
 from ..core.surface import Surface
 from ..core.transforms import unit
 
@@ -23,6 +23,9 @@ def outlined(
     pixels: np.ndarray, truth: np.ndarray, found: np.ndarray, around: np.ndarray | None = None
 ) -> bytes:
     """Truth in blue and the model in orange, cropped to them so that no banner gets in."""
+    if pixels.ndim == 3:  # a volume shows its fullest slice
+        index = (truth | found).sum((1, 2)).argmax()
+        return outlined(stretched_to_8_bits(pixels)[index], truth[index], found[index])
     left, top, width, height = cv2.boundingRect(
         (truth | found if around is None else around).astype(np.uint8)
     )

@@ -16,22 +16,29 @@ class ModelCard:
     architecture: str
     classes: list[str]
     pixel_size_mm: tuple[float, float] | None = None  # (row, column)
-    input_size: tuple[int, int] | None = None
+    input_size: tuple[int, ...] | None = None
     encoder: str | None = None
     preprocessing: str = "standardise"
     training: dict[str, Any] = field(default_factory=dict)
     scores: dict[str, Any] = field(default_factory=dict)
     trained_frames: list[str] = field(default_factory=list)  # checksums, so that scoring can avoid them
+    voxel_size_mm: tuple[float, ...] | None = None  # for volumes, whose `input_size` is a window's
     format_version: int = FORMAT_VERSION
 
     def __post_init__(self) -> None:
         if self.pixel_size_mm:
             self.pixel_size_mm = float(self.pixel_size_mm[0]), float(self.pixel_size_mm[1])
         if self.input_size:
-            self.input_size = int(self.input_size[0]), int(self.input_size[1])
+            self.input_size = tuple(map(int, self.input_size))
+        if self.voxel_size_mm:
+            self.voxel_size_mm = tuple(map(float, self.voxel_size_mm))
         if bool(self.pixel_size_mm) == bool(self.input_size) or min(self.pixel_size_mm or (1,)) < 0.01:
             raise TypeError("A model has either a pixel size or an input size.")
         check_class_names(self.classes)
+
+    @property
+    def dimensions(self) -> int:
+        return 3 if self.voxel_size_mm else 2
 
 
 def check_class_names(names: list[str]) -> None:

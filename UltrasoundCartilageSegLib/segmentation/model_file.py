@@ -20,6 +20,8 @@ _KEY = "uscartilage"
 def standardise(frames: torch.Tensor) -> torch.Tensor:
     """Each 8-bit frame to zero mean and about unit spread; a blank frame stays blank."""
     frames = frames.float()
+    if frames.ndim == 5:  # a window's brightness says which part of its volume it shows
+        return (frames - 110) / 64
     mean = frames.mean(dim=(-2, -1), keepdim=True)
     spread = (frames.square().mean(dim=(-2, -1), keepdim=True) - mean.square()).clamp(min=0).sqrt()
     return frames.sub(mean).div_(spread + 4)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -52,7 +53,10 @@ class Hardships:
 
 
 class ElbowScan:
-    """By default the joint, which is wider than the probe, is covered by a stroke down each side."""
+    """By default the joint, which is wider than the probe, is covered by a stroke down each side.
+
+    `bone` stands in for the humerus.
+    """
 
     def __init__(
         self,
@@ -62,9 +66,10 @@ class ElbowScan:
         passes: list[Pass] | str = "side-by-side",
         look: Appearance | None = None,
         hardships: Hardships | None = None,
+        bone: Any = None,
     ) -> None:
         self.seed, self.size, self.hardships = seed, size, hardships or Hardships()
-        self.humerus = Humerus(seed)
+        self.humerus: Humerus = bone or Humerus(seed)
         self.fracture: Fracture | None = None
         self.bodies = self._bodies(np.random.default_rng([seed, 3]))
         rng = np.random.default_rng([seed, 1])

@@ -34,6 +34,7 @@ PROTOCOLS: dict[str, Callable[[float], list[Pass]]] = {
         Pass(0, -55, 50, 11, -11, 15, travel_mm=14),
         Pass(0, 50, -55, -11, 11, -15, travel_mm=-14),
     ],
+    "along": lambda width: [Pass(0, 0, 0, spin_deg=90, travel_mm=width)],
     "crossing": lambda width: [Pass(0, -58, 52), Pass(0, -5, -5, spin_deg=90, travel_mm=width - 4)],
 }
 

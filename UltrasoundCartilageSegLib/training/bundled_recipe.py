@@ -20,9 +20,9 @@ from torch.nn import functional
 
 from ..io.images import read_image
 from ..networks.registry import build_network
+from ..segmentation.devices import has_fast_bfloat16
 from ..segmentation.model_card import ModelCard
 from ..segmentation.model_file import model_bytes, standardise
-from ..segmentation.runtime import has_fast_bfloat16
 from ..simulation.random_frames import Breadth, random_frame
 from ..simulation.soft_tissue import texture_of
 from .splits import folds_of_frames

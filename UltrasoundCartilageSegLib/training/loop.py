@@ -4,6 +4,7 @@ import copy
 import itertools
 import math
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -13,8 +14,8 @@ from torch import nn
 from ..core.errors import InputError
 from ..core.progress import Progress, silent
 from ..core.streams import batches_ahead
+from ..segmentation.devices import has_fast_bfloat16, in_windows, laid_out
 from ..segmentation.model_file import standardise
-from ..segmentation.runtime import has_fast_bfloat16
 from .checkpoint import RunState, Weights, load_checkpoint, save_checkpoint
 from .losses import Loss
 from .processes import Processes
@@ -45,12 +46,11 @@ class Trainer:
         self._settings, self._processes, device = settings, processes, processes.device
         self._batches, self._validation = batches, validation
         self._steps_per_epoch = len(training) / settings.batch
-        self._network = network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self._network = laid_out(network, device)
         self._average = copy.deepcopy(network).requires_grad_(False).eval()
         self._best = _copied(network.state_dict())
-        self._loss = Loss(
-            settings.loss, np.mean([layers[1:].mean((1, 2)) / 255 for layers in training.some()], 0)
-        )
+        shares = [layers[1:].reshape(len(layers) - 1, -1).mean(1) / 255 for layers in training.some()]
+        self._loss = Loss(settings.loss, np.mean(shares, 0), getattr(network, "auxiliary", None))
         kind = torch.optim.AdamW if settings.optimiser == "adamw" else torch.optim.Adam
         self._optimiser = kind(
             network.parameters(),
@@ -149,12 +149,14 @@ class Trainer:
         if self.state.step and not math.isfinite(loss):
             raise InputError("Training diverged. Lower --learning-rate, and add --overwrite.")
         samples, totals = self._validation, torch.zeros(2, len(self._validation.labelled))
+        window = samples.card.input_size if samples.card.voxel_size_mm else None
         for _, group in itertools.groupby((samples[index][0] for index in range(len(samples))), np.shape):
             while chunk := list(itertools.islice(group, self._settings.batch)):  # noqa: B031
                 layers = torch.from_dlpack(np.stack(chunk)).to(self._processes.device)
-                found, truth = self._logits(self._average, layers[:, :1]) > 0, layers[:, 1:] > 127
+                logits = in_windows(partial(self._logits, self._average), layers[:, :1].float(), window, 0)
+                found, truth = (logits > 0).flatten(2), (layers[:, 1:] > 127).flatten(2)
                 totals += torch.stack(
-                    [2 * (found & truth).sum((0, 2, 3)), found.sum((0, 2, 3)) + truth.sum((0, 2, 3))]
+                    [2 * (found & truth).sum((0, 2)), found.sum((0, 2)) + truth.sum((0, 2))]
                 ).cpu()
         score, state = (
             float(np.average((totals[0] / totals[1].clamp(min=1)).tolist(), weights=samples.labelled)),

@@ -10,7 +10,7 @@ from typing import TypeVar
 import torch
 from torch import distributed
 
-from ..segmentation.runtime import choose_device
+from ..segmentation.devices import choose_device
 
 T = TypeVar("T")
 

@@ -1,6 +1,6 @@
 """A dataset at the network's resolution, dealt out in batches."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -27,7 +27,7 @@ class Samples:
     """Each sample is its picture followed by a mask for each of the model's classes."""
 
     def __init__(self, dataset: Dataset, card: ModelCard) -> None:
-        self._dataset, self._card = dataset, card
+        self._dataset, self.card = dataset, card
         self.labelled = np.array([name in dataset.classes for name in card.classes], np.float32)
         self._cache: dict[int, tuple[np.ndarray, float]] = {}
         self._cached_bytes = 0
@@ -41,13 +41,11 @@ class Samples:
             return self._cache[index]
         frame = self._dataset.frames[index]
         pixels, masks = self._dataset.read(frame)
-        prepared = prepare(self._card, pixels, frame.pixel_mm)
-        layers = np.zeros((1 + len(self._card.classes), *prepared.picture.shape), np.uint8)
-        layers[0] = prepared.picture
-        for layer, name in zip(layers[1:], self._card.classes, strict=True):
-            if name in masks:
-                layer[: prepared.shape[0], : prepared.shape[1]] = prepared.to_working(masks[name])
-        height, width = np.multiply(prepared.step, prepared.frame_pixel_mm)
+        prepared = prepare(self.card, pixels, frame.pixel_mm)
+        blank = np.zeros_like(prepared.picture)
+        shares = (prepared.to_working(masks[name]) if name in masks else blank for name in self.card.classes)
+        layers = np.stack([prepared.picture, *shares])
+        height, width = np.multiply(prepared.step, prepared.frame_pixel_mm)[-2:]
         if self._cached_bytes < _CACHE_BYTES:
             self._cache[index], self._cached_bytes = (
                 (layers, width / height),
@@ -65,8 +63,7 @@ class Batches:
     def __init__(self, samples: Samples, card: ModelCard, settings: TrainingSettings) -> None:
         self._samples, self._card, self._settings = samples, card, settings
         largest = np.max([layers.shape[1:] for layers in samples.some()], 0)
-        rows, columns = card.input_size or np.minimum(largest, _LARGEST_CROP).tolist()
-        self._shape = (rows, columns)
+        self._shape: Any = card.input_size or tuple(np.minimum(largest, _LARGEST_CROP).tolist())
         # A few frames of one scanner would otherwise make the bundled model forget all the others.
         self._rehearses = card.pixel_size_mm is not None and card.classes == ["cartilage", "bone"]
         self._rehearsal: dict[int, np.ndarray] = {}

@@ -8,7 +8,8 @@ from ..core.errors import InputError
 from ..core.progress import Progress, silent
 from ..datasets.dataset import Dataset, read_dataset
 from ..evaluation.cost import frames_per_second, size_and_flops
-from ..evaluation.dataset_scores import MEASURES, Row, by_subject, score_frames, summarise
+from ..evaluation.dataset_scores import TITLES, Row, by_subject, measures_in, score_frames, summarise
+from ..evaluation.study_scores import VESSEL_DIAMETER_MM
 from ..io.output import check_writable, staged, write_json
 from ..io.tables import write_table
 from ..report.overlays import outlined
@@ -40,6 +41,7 @@ def evaluate(
     classes: Sequence[str] = (),
     pixel_size_mm: float | None = None,
     all_frames: bool = False,
+    vessel_diameter_mm: float = VESSEL_DIAMETER_MM,
     device: str = "auto",
     overwrite: bool = False,
     progress: Progress = silent,
@@ -50,12 +52,22 @@ def evaluate(
         check_writable([Path(out) / name for name in FILES], [Path(path)] if path else [], overwrite)
     segmenter = Segmenter(path, device)
     if not isinstance(dataset, Dataset):
-        dataset = read_dataset(dataset, classes, pixel_size_mm, known_classes(segmenter.card), progress)
+        dataset = read_dataset(
+            dataset,
+            classes,
+            pixel_size_mm,
+            known_classes(segmenter.card),
+            progress,
+            segmenter.card.dimensions,
+        )
     dataset, notes = _unseen(dataset, segmenter.card, all_frames)
-    rows = score_frames(segmenter, dataset, progress)
+    rows = score_frames(segmenter, dataset, progress, vessel_diameter_mm)
     first = dataset.frames[0]
     pixels = dataset.read(first)[0]
-    cost = size_and_flops(load_model(path)[0], segmenter.prepare(pixels, first.pixel_mm).picture.shape)
+    cost = size_and_flops(
+        load_model(path)[0],
+        segmenter.card.input_size or segmenter.prepare(pixels, first.pixel_mm).picture.shape,
+    )
     results = results_document(
         **summarise(rows),
         **cost,
@@ -67,11 +79,17 @@ def evaluate(
     )
     if out is not None:
         with staged(Path(out), FILES) as folder:
-            write_table(folder / "frames.csv", ("frame", "subject", "class", *MEASURES), rows)
+            write_table(folder / "frames.csv", ("frame", "subject", "class", *measures_in(rows)), rows)
             details = {key: results[key] for key in ("settings", "software")}
             worst = _worst_frames(segmenter, dataset, rows)
             write_page(
-                folder / "report.html", "evaluation.html", details, notes=notes, results=results, frames=worst
+                folder / "report.html",
+                "evaluation.html",
+                details,
+                notes=notes,
+                results=results,
+                frames=worst,
+                titles=TITLES,
             )
             write_json(folder / "results.json", results)
     return results

@@ -72,7 +72,7 @@ class LiveSweep:
         self, scan: "Scan", tick: Callable[[], None] = lambda: None, progress: Progress = silent
     ) -> None:
         """Process frames until `stop` is set, and then whatever was skipped."""
-        from ..segmentation.runtime import sharing_the_processor
+        from ..segmentation.devices import sharing_the_processor
 
         intake, skipped = self.intake, False
         scan.begin_sweep({"file": self._file, "config": self._config_name, "notes": []})

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from .. import __version__
+from ..core.errors import InputError
 from ..core.surface import Surface
 
 FORMAT_VERSION = 1
@@ -34,3 +35,10 @@ def describe_surface(surface: Surface) -> dict[str, Any]:
         "length_mm": surface.length_mm,
         "vertices": len(surface.vertices),
     }
+
+
+def needs_model(name: str, preset: str) -> InputError:
+    return InputError(
+        f"{name} has no mask, and no model ships for this tissue. Train one on your own labelled data with "
+        f"'uscartilage train DATASET --preset {preset} --out MODEL', and give it with --model."
+    )

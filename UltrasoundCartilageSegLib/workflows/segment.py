@@ -11,7 +11,6 @@ import numpy as np
 
 from ..core.contours import label_map
 from ..core.errors import InputError
-from ..core.frames import pixel_size_mm
 from ..core.progress import Progress, silent
 from ..core.streams import batches_ahead
 from ..io.calibration import Config, load_calibration
@@ -21,6 +20,7 @@ from ..io.output import check_writable, staged, write_json
 from ..io.pictures import holds_pictures, picture_files, read_pictures
 from ..io.sequence_writer import write_sequence
 from ..io.sweep import CUT_OFF, Sweep, read_sweep
+from ..io.volumes import volume_stem, write_segmentation
 from ..segmentation.preparation import UNKNOWN_SIZE_NOTE, PixelSize, PreparedFrame
 from ..segmentation.segmenter import Segmenter, as_segmenter
 from .results import results_document
@@ -31,7 +31,7 @@ def segment_image(
 ) -> dict[str, np.ndarray]:
     """A boolean mask for each class. Pass a `Segmenter` to load the model only once."""
     segmenter = as_segmenter(model)
-    return segmenter.masks([segmenter.prepare(pixels, pixel_size_mm)])[0]
+    return segmenter.masks([segmenter.prepare(pixels, pixel_size_mm)], is_still=True)[0]
 
 
 def segment_files(
@@ -48,7 +48,9 @@ def segment_files(
     pictures = {path: read_pictures(path) for path in files if holds_pictures(path)}
     sweeps = {path: read_sweep(path, config) for path in files if path not in pictures}
     names = {
-        path: [f"{path.stem.removesuffix('.igs')}_masks.igs.mha"]
+        path: [f"{volume_stem(path)}.seg.nrrd"]
+        if path in sweeps and sweeps[path].volume
+        else [f"{volume_stem(path)}_masks.igs.mha"]
         if path in sweeps or pictures[path].count > 1
         else [f"{path.stem}_{name}.png" for name in segmenter.card.classes]
         for path in files
@@ -65,7 +67,12 @@ def segment_files(
     with staged(out) as folder:
         for done, path in enumerate(files):
             size: PixelSize | None
-            if (sweep := sweeps.get(path)) is not None:
+            if (sweep := sweeps.get(path)) is not None and sweep.volume:
+                progress("Segmenting", done, len(files))
+                size, labels = sweep.pixel_mm, segmenter.label_volume(sweep.volume)
+                write_segmentation(folder / names[path][0], labels, *segmenter.card.classes)
+                notes += [UNKNOWN_SIZE_NOTE] * (size is None and bool(segmenter.card.pixel_size_mm))
+            elif sweep is not None:
                 size = _sweep_pixel_size(sweep, pixel_mm)
                 fields = [frame.fields for frame in sweep.frames if frame.rejection != CUT_OFF]
                 blank = np.zeros(sweep.shape, np.uint8)
@@ -81,7 +88,9 @@ def segment_files(
                     fields = [{"Timestamp": str(number)} for number in range(source.count)]
                     _write_mask_sequence(folder / names[path][0], prepared, fields, segmenter, progress)
                 else:
-                    for name, mask in zip(names[path], segmenter.masks([*prepared])[0].values(), strict=True):
+                    for name, mask in zip(
+                        names[path], segmenter.masks([*prepared], True)[0].values(), strict=True
+                    ):
                         write_mask(folder / name, mask)
                     progress("Segmenting", done + 1, len(files))
                 if size is None and segmenter.card.pixel_size_mm:
@@ -106,10 +115,10 @@ def _earlier_entries(out: Path) -> list[dict[str, Any]]:
 def _sweep_pixel_size(sweep: Sweep, given_mm: float | None) -> tuple[float, float]:
     if given_mm and sweep.shape[0]:
         return given_mm, given_mm
-    if sweep.problem:
+    if not (sweep.shape[0] and sweep.pixel_mm):
         extra = " To segment without poses, give --pixel-size." if sweep.shape[0] else ""
-        raise InputError(sweep.problem + extra)
-    return next(pixel_size_mm(pose) for frame in sweep.frames if (pose := frame.any_pose) is not None)
+        raise InputError(f"{sweep.problem}{extra}")
+    return sweep.pixel_mm
 
 
 def _prepared(

@@ -16,16 +16,17 @@ from ..datasets.sequences import device_set_in, sequences_in
 from ..evaluation.statistics import compare_methods
 from ..io.output import check_writable, staged, write_json
 from ..io.sweep import Sweep, read_sweep
-from ..networks.registry import ARCHITECTURES, canonical_name, check_size
+from ..networks.registry import ARCHITECTURES, canonical_name, check_size, dimensions_of
 from ..report.overlays import HEAT_MAP_TOP_MM, heat_map, outlined
 from ..report.page import write_page
 from ..segmentation.segmenter import Segmenter
-from ..training.settings import choose_settings
+from ..training.settings import STUDY_NETWORKS, choose_settings
 from .evaluate import evaluate
 from .reconstruct import reconstruct
 from .reference import Reference
 from .results import results_document
 from .train import train
+from .volume_study import volume_study
 
 _REFERENCE_STEMS = ("mri", "ct", "reference")
 _OUTCOME = "outcome.json"
@@ -41,10 +42,11 @@ class TestSubject:
 def study(
     dataset: Path | str,
     out: Path | str,
-    networks: Sequence[str] = tuple(ARCHITECTURES),
+    networks: Sequence[str] = (),
     *,
     preset: str = "default",
     classes: Sequence[str] = (),
+    weights: Path | str | None = None,
     pixel_size_mm: float | None = None,
     device: str = "auto",
     overwrite: bool = False,
@@ -56,18 +58,24 @@ def study(
 
     Subjects whose folder holds a sweep and a model named mri, ct or reference are kept for the test.
     """
-    root, out, names = Path(dataset), Path(out), list(dict.fromkeys(map(canonical_name, networks)))
-    options = {key: value for key, value in options.items() if value is not None}
-    options |= {"from_scratch": True, "size": choose_settings(preset, **options).size or (256, 256)}
+    root, out = Path(dataset), Path(out)
+    options = {key: value for key, value in options.items() if value is not None} | {"from_scratch": True}
+    choose_settings(preset)
+    names = list(dict.fromkeys(map(canonical_name, networks or STUDY_NETWORKS[preset])))
+    dimensions = dimensions_of(names[0])
+    chosen = choose_settings(preset, **options, network=names[0])
+    options["size"] = chosen.size or (ARCHITECTURES[names[0]].default_size if dimensions == 3 else (256, 256))
     for name in names:
         check_size(name, options["size"])
-    labelled = read_dataset(root, classes, pixel_size_mm, progress=progress)
-    tissue = next((name for name in ("cartilage", "bone") if name in labelled.classes), None)
+    labelled = read_dataset(root, classes, pixel_size_mm, progress=progress, dimensions=dimensions)
+    tissue = next(
+        (name for name in ("cartilage", "bone") if name in labelled.classes and dimensions == 2), None
+    )
     subjects = _test_subjects(root, tissue) if tissue else []
     is_test = {subject.name for subject in subjects}
     development = labelled.only([frame for frame in labelled.frames if frame.subject not in is_test])
     test = labelled.only([frame for frame in labelled.frames if frame.subject in is_test])
-    settings = asdict(choose_settings(preset, **options))
+    settings = asdict(choose_settings(preset, **options, network=names[0]))
     del settings["network"]
     _claim(
         out,
@@ -79,36 +87,34 @@ def study(
         overwrite,
     )
     notes: list[str] = []
+
+    def tell_once(note: str) -> None:
+        if note not in notes:
+            notes.append(note)
+            tell(note)
+
+    def reporter(name: str) -> Progress:
+        return lambda stage, done, total: progress(f"{ARCHITECTURES[name].title}: {stage}", done, total)
+
+    def train_once(frames: Dataset, model: Path, name: str, **more: Any) -> None:
+        own, architecture = options | more, ARCHITECTURES[name]
+        if not architecture.smp_class:
+            own |= {
+                "encoder": None,
+                "pretrained": own.get("pretrained") and architecture.has_imagenet_weights,
+            }
+        if not model.exists():
+            own |= {"network": name, "preset": preset, "weights": weights, "device": device}
+            train(frames, model, overwrite=True, progress=reporter(name), tell=tell_once, **own)
+
+    if dimensions == 3:
+        return volume_study(labelled, out, names, settings, train_once, device, progress)
     outcomes = {}
     for name in names:
         folder, title = out / name, ARCHITECTURES[name].title
-
-        def report(stage: str, done: int, total: int, title: str = title) -> None:
-            progress(f"{title}: {stage}", done, total)
-
-        def tell_once(note: str) -> None:
-            if note not in notes:
-                notes.append(note)
-                tell(note)
-
-        model = folder / "model.safetensors"
-        if not model.exists():
-            own = (
-                options if ARCHITECTURES[name].smp_class else options | {"encoder": None, "pretrained": False}
-            )
-            train(
-                development,
-                model,
-                preset=preset,
-                network=name,
-                device=device,
-                overwrite=True,
-                progress=report,
-                tell=tell_once,
-                **own,
-            )
+        train_once(development, folder / "model.safetensors", name)
         if not (folder / _OUTCOME).exists():
-            _test(folder, test if test.frames else development, subjects, tissue, device, report)
+            _test(folder, test if test.frames else development, subjects, tissue, device, reporter(name))
         outcomes[title] = json.loads((folder / _OUTCOME).read_text(encoding="utf-8"))
     notes = list(dict.fromkeys(labelled.notes + [note for note in notes if not note.startswith("Resuming")]))
     if not test.frames:
@@ -153,7 +159,7 @@ def _claim(out: Path, recipe: object, overwrite: bool) -> None:
     if marker.exists() and marker.read_text() == identity:
         return
     own = ("model.safetensors", "model.safetensors.checkpoint", _OUTCOME)
-    earlier = [out / name / file for name in ARCHITECTURES for file in own]
+    earlier = [path for name in ARCHITECTURES for file in own for path in (out / name).rglob(file)]
     check_writable([*earlier, out / "results.json", out / "report.html"], [], overwrite)
     for path in earlier:
         path.unlink(missing_ok=True)

@@ -16,7 +16,8 @@ from ..core.progress import Progress, silent
 from ..datasets.dataset import Dataset, read_dataset
 from ..evaluation.dataset_scores import score_frames, summarise
 from ..io.output import check_writable, staged
-from ..networks.registry import ARCHITECTURES, BUNDLED_ARCHITECTURE, DEFAULT_ENCODER, build_network
+from ..networks.registry import ARCHITECTURES, BUNDLED_ARCHITECTURE, build_network, dimensions_of
+from ..networks.swin import load_pretrained
 from ..report.page import write_page
 from ..segmentation.model_card import ModelCard
 from ..segmentation.model_file import BUNDLED_MODEL, load_model, model_bytes
@@ -32,6 +33,7 @@ from .evaluate import known_classes
 
 Scores = dict[str, float | None]
 _FINE_TUNING_RATE = 6e-4
+_WORKING_VOXELS = 2e6
 
 
 @dataclass
@@ -59,12 +61,14 @@ class Training:
 
 
 def train(
-    dataset: Dataset | Path | str,
+    dataset: Dataset | Path | str | Sequence[Path | str],
     out: Path | str,
     *,
     model: Path | str | None = None,
     preset: str = "default",
     classes: Sequence[str] = (),
+    only: str | None = None,
+    weights: Path | str | None = None,
     pixel_size_mm: float | None = None,
     device: str = "auto",
     overwrite: bool = False,
@@ -73,6 +77,7 @@ def train(
     **options: Any,
 ) -> Training | None:
     """`options` are `TrainingSettings`' fields. `model` is a model file to fine-tune, or "bundled".
+    `only` is the one class to learn. `weights` is a published checkpoint for Swin UNETR to start from.
 
     A run that was killed resumes when it is repeated. Under torchrun only the first process returns a result.
     """
@@ -84,9 +89,10 @@ def train(
     check_writable([out, curves], [base_path or BUNDLED_MODEL, BUNDLED_MODEL], overwrite)
     base = load_model(base_path) if base_path else None
     if not isinstance(dataset, Dataset):
-        dataset = read_dataset(
-            dataset, classes, pixel_size_mm, known_classes(base[1] if base else None), progress
-        )
+        dimensions = base[1].dimensions if base else dimensions_of(settings.network)
+        known = known_classes(base[1] if base else None)
+        dataset = read_dataset(dataset, classes, pixel_size_mm, known, progress, dimensions)
+    dataset = replace(dataset.with_class(only) if only else dataset, line_mm=settings.line_mm)
     if base is None and _suits_the_bundled_model(dataset, settings):
         base = load_model()
     if base:
@@ -94,15 +100,20 @@ def train(
             raise InputError(
                 "Fine-tuning keeps the model's network and size. Leave out --network and --size."
             )
-        settings = replace(settings, learning_rate=options.get("learning_rate") or _FINE_TUNING_RATE)
+        rate = options.get("learning_rate") or _FINE_TUNING_RATE
+        settings = choose_settings(
+            preset, **options | {"network": base[1].architecture, "learning_rate": rate}
+        )
     with joined(device) as processes:
         is_first = processes.rank == 0
         training, validation, notes = _split(dataset, settings, base[1] if base else None)
         torch.manual_seed(settings.seed)
         network, card = _fine_tuned(base, dataset) if base else _fresh(dataset, settings)
+        if weights:
+            notes.append(f"{load_pretrained(network, Path(weights))} tensors come from {Path(weights).name}.")
         if card.pixel_size_mm and not all(frame.pixel_mm for frame in dataset.frames):
             notes.append(UNKNOWN_SIZE_NOTE)
-        identity = _identity(dataset, settings, network if base else None)
+        identity = _identity(dataset, settings, network if base or weights else None)
         if is_first:
             with staged(out.parent):  # finds an unwritable folder now, not after the training
                 pass
@@ -210,9 +221,13 @@ def _fine_tuned(base: tuple[nn.Module, ModelCard], dataset: Dataset) -> tuple[nn
 
 def _fresh(dataset: Dataset, settings: TrainingSettings) -> tuple[nn.Module, ModelCard]:
     is_ours = settings.network == BUNDLED_ARCHITECTURE
-    size = settings.size or ((320, 160) if is_ours else (256, 256))
-    encoder = settings.encoder or (DEFAULT_ENCODER if ARCHITECTURES[settings.network].smp_class else None)
-    card = ModelCard(settings.network, dataset.classes, input_size=size, encoder=encoder)
+    architecture = ARCHITECTURES[settings.network]
+    size = settings.size or architecture.default_size
+    encoder = settings.encoder or (architecture.default_encoder if architecture.smp_class else None)
+    voxel_mm = _working_voxel(dataset, settings) if dimensions_of(settings.network) == 3 else None
+    card = ModelCard(
+        settings.network, dataset.classes, input_size=size, encoder=encoder, voxel_size_mm=voxel_mm
+    )
     network = build_network(settings.network, len(card.classes), size, encoder, settings.pretrained)
     if is_ours and not settings.from_scratch:  # what it knows of speckle and echoes serves any tissue
         weights = load_model()[0].state_dict()
@@ -222,11 +237,20 @@ def _fresh(dataset: Dataset, settings: TrainingSettings) -> tuple[nn.Module, Mod
     return network, card
 
 
+def _working_voxel(dataset: Dataset, settings: TrainingSettings) -> tuple[float, ...]:
+    """Cubic, and coarse enough for a usual volume to hold at most `_WORKING_VOXELS`."""
+    own_mm = float(np.median([np.prod(frame.pixel_mm or 1) for frame in dataset.frames])) ** (1 / 3)
+    coarser = max(dataset.read(dataset.frames[0])[0].size / _WORKING_VOXELS, 1) ** (1 / 3)
+    return (settings.voxel_size_mm or round(own_mm * coarser, 3),) * 3
+
+
 def _identity(dataset: Dataset, settings: TrainingSettings, start: nn.Module | None) -> str:
     frames = [
         (each.checksum, each.subject, each.pixel_mm, sorted(each.class_of.items())) for each in dataset.frames
     ]
     weights = [float(each.detach().sum()) for each in start.parameters()][:3] if start else None
     return hashlib.sha256(
-        repr((frames, replace(settings, minutes=None, epochs=None), np.round(weights or 0, 2))).encode()
+        repr(
+            (frames, dataset.classes, replace(settings, minutes=None, epochs=None), np.round(weights or 0, 2))
+        ).encode()
     ).hexdigest()

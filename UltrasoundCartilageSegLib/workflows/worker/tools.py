@@ -3,6 +3,7 @@
 from typing import Any
 
 from ...core.progress import Progress
+from ...core.volume import PackedMask, Volume
 from .wire import Message
 
 
@@ -25,3 +26,35 @@ def reduction(progress: Progress, **options: Any) -> Message:
 
     results = compare_reduction(**options)
     return {"summary": describe_reduction(results), "results": results}
+
+
+def area(scale: dict[str, float], **options: Any) -> Message:
+    from ..area import Scale, describe_areas, measure_area
+
+    results = measure_area(scale=Scale(**scale), **options)  # type: ignore[arg-type]
+    return {"summary": describe_areas(results), "results": results}
+
+
+def volumetric(kind: str, **options: Any) -> Message:
+    from ..volumetric import measure_needle, measure_volume
+
+    measured = (measure_needle if kind == "needle" else measure_volume)(**options)
+    masks = {
+        name: PackedMask(Volume(mask, measured.grid.ijk_to_ras)) for name, mask in measured.masks.items()
+    }
+    return {"summary": str(measured), "results": measured.results, "masks": masks}
+
+
+def compound(path: str, config: str | None, progress: Progress) -> Message:
+    from ...io.sweep import read_sweep
+    from ..volume import aligned_volume
+
+    volume = aligned_volume(read_sweep(path, config), progress)
+    return {"summary": "", "results": {"shape": volume.voxels.shape}, "volume": volume}
+
+
+def study(**options: Any) -> Message:
+    from ..study import study as run
+
+    results = run(tell=lambda note: None, **options)
+    return {"summary": "\n".join(results["notes"]), "results": results}
