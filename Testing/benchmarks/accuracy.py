@@ -36,9 +36,11 @@ def real():
         f"Fibula: {fibula.surface.length_mm:.0f} mm long, median {distances.median_mm:.3f} mm, "
         f"{distances.within_2_mm:.1%} within 2 mm, {fibula.surface.area_mm2:.0f} mm2"
     )
-    # The CT holds the fibula alone. Whole pieces that never come within 2 mm of it are other bones.
+    # The CT holds the fibula alone, so what lies past either end of it is the ankle's other bones.
     surface, apart = fibula.comparison.surface, fibula.comparison.surface.maps["distance_mm"]
-    own = np.isin(surface.pieces, surface.pieces[apart < 2])
+    axis = np.linalg.eigh(np.cov(ct.mesh.vertices.T))[1][:, -1]
+    along, ends = surface.vertices @ axis, ct.mesh.vertices @ axis
+    own = (along > ends.min()) & (along < ends.max())
     print(
         f"Less {np.mean(~own):.1%} on other bones: median {np.median(apart[own]):.3f}, "
         f"{np.mean(apart[own] <= 2):.1%}"

@@ -66,7 +66,7 @@ def harmless(segmenter):
         print(f"Fibula, refine={refine}: {result.comparison.us_to_reference}. {result.refinement.message}")
 
 
-def broken(segmenter, seeds=range(500, 540)):
+def broken(segmenter, seeds=range(552, 592)):
     """A third have a step, a third a gap, and a third both. Each figure is the largest along the line."""
     rows = []
     for seed in seeds:

@@ -117,7 +117,7 @@ PARSERS = {"sequence": sequences, "pose-table": pose_tables, "openigtlink": stre
 
 
 def fuzz(parser, count):
-    """How many inputs gave something, and the slowest one's seconds. Anything but a plain refusal is raised."""
+    """How many inputs gave something, and the slowest one's seconds. Only a plain refusal is caught."""
     accepted, slowest_s, rng = 0, 0.0, random.Random(0)
     with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings():
         warnings.simplefilter("ignore")

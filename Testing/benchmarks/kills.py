@@ -81,8 +81,9 @@ def main(count=50):
                 began = time.perf_counter()
                 assert start([job, *arguments]).wait() == 0
                 seconds[job] = time.perf_counter() - began
-            killed = 0
-            for job in itertools.takewhile(lambda _: killed < count, itertools.cycle(jobs)):
+            killed, turns = 0, itertools.cycle(jobs)
+            while killed < count:
+                job = next(turns)
                 process = start([job, *jobs[job]])
                 # Half fall in the last third, when files are written.
                 time.sleep(seconds[job] * rng.uniform(rng.choice((0.05, 0.67)), 1))

@@ -82,6 +82,18 @@ def false_areas_mm2(segmenter, frames, pixel_mm):
     )
 
 
+def labelled_text(segmenter):
+    """Over all real screens. Text is what is bright and thin on a black surround, which no tissue has."""
+    count = 0
+    for path in [*DATA.glob("knee-cartilage/*/*.png"), *DATA.glob("muscle/*.png")]:
+        if "_mask" not in path.name:
+            screen = read_image(path)
+            is_text = (screen > 100) & (cv2.medianBlur(screen, 31) < 2)
+            masks = segment_image(screen, 0.104 if "rectus" in path.name else KNEE_PIXEL_MM, segmenter)
+            count += sum(np.count_nonzero(mask & is_text) for mask in masks.values())
+    return count
+
+
 if __name__ == "__main__":
     segmenter = Segmenter(*sys.argv[1:])
     plain = knee_scores(segmenter, DISTURBANCES["none"])
@@ -91,6 +103,7 @@ if __name__ == "__main__":
             f"{name:<16} Dice {scores.round(3)}, mean {scores.mean():.3f}, "
             f"worst drop {(plain - scores).max():.3f}"
         )
+    print(f"Labelled pixels on screen text: {labelled_text(segmenter)}")
     for name, frames, pixel_mm in frames_without_cartilage():
         areas = false_areas_mm2(segmenter, frames, pixel_mm)
         print(f"{name}: {(areas > 5).sum()} of {len(areas)} frames with over 5 mm2 of cartilage")

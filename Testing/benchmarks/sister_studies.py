@@ -40,11 +40,13 @@ def fibula():
     for frame in read_sweep(DATA / "fibula/poses.csv"):
         if (truth := first_hits(ct, frame)).any():
             size = pixel_size_mm(frame.image_to_reference)
-            rows.append(
-                line_scores(segmenter.masks([segmenter.prepare(frame.pixels, size)])[0]["bone"], truth, size)
-            )
-    distances = [row["surface_distance_mm"] for row in rows if not row["missed"]]
-    print(f"Truth to prediction: mean {np.mean(distances):.2f} mm, median {np.median(distances):.2f} mm")
+            found = segmenter.masks([segmenter.prepare(frame.pixels, size)])[0]["bone"]
+            is_level = truth.any(0) & (np.abs(np.gradient(truth.argmax(0))) < 1)
+            is_level = is_level if is_level.any() else truth.any(0)
+            rows.append([line_scores(found, each, size) for each in (truth, truth & is_level)])
+    for title, scores in zip(("All first hits", "Those within 45°"), zip(*rows, strict=True), strict=True):
+        distances = [each["surface_distance_mm"] for each in scores if not each["missed"]]
+        print(f"{title}: mean {np.mean(distances):.2f} mm, median {np.median(distances):.2f} mm")
     print(f"{len(rows) - len(distances)} of {len(rows)} masks are empty")
 
 

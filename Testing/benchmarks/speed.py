@@ -31,15 +31,18 @@ def median_seconds(work, repeats=3):
     return float(np.median(times[1:]))
 
 
-def command(*arguments):
-    """Runs uscartilage, and returns its peak memory in MB."""
-    line = [sys.executable, "-m", "UltrasoundCartilageSegLib", *map(str, arguments)]
+def peak_mb(line):
     process, peak = psutil.Popen(line, stdout=subprocess.DEVNULL), 0
     while process.poll() is None:
         peak = max(peak, process.memory_info().rss)
-        time.sleep(0.02)
+        time.sleep(0.005)
     assert process.returncode == 0
     return peak / 1e6
+
+
+def command(*arguments):
+    """Runs uscartilage, and returns its peak memory in MB."""
+    return peak_mb([sys.executable, "-m", "UltrasoundCartilageSegLib", *map(str, arguments)])
 
 
 def reconstruct_command(folder):

@@ -7,6 +7,7 @@ from PIL import Image
 from pydicom.uid import UltrasoundMultiFrameImageStorage
 
 from UltrasoundCartilageSegLib import InputError, read_sweep, segment_image
+from UltrasoundCartilageSegLib.evaluation.overlap import dice
 from UltrasoundCartilageSegLib.io.pictures import read_pictures
 from UltrasoundCartilageSegLib.workflows.segment import segment_files
 
@@ -44,7 +45,7 @@ def test_a_still_and_a_loop_give_the_masks_of_the_plain_picture(elbow, segmenter
     still = np.asarray(Image.open(tmp_path / "out/IM0001_cartilage.png")) > 0
     assert not still[:60].any() and (still[60:] & plain).sum() > 0.93 * plain.sum()
     for each in read_sweep(tmp_path / "out/loop_masks.igs.mha"):
-        np.testing.assert_array_equal(each.pixels == 1, still)
+        assert dice(each.pixels == 1, still) > 0.95  # a still is also seen mirrored and smaller
     text = (tmp_path / "out/results.json").read_text()
     assert "Secret" not in text and json.loads(text)["inputs"][0]["pixel_size_mm"][0] == pytest.approx(
         pixel_mm

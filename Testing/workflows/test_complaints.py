@@ -29,8 +29,8 @@ from UltrasoundCartilageSegLib.io.sequence_writer import write_sequence
 from UltrasoundCartilageSegLib.reconstruction.grey_volume import VolumeSettings
 from UltrasoundCartilageSegLib.workflows.intake import Intake
 
-# Threads 888 (mirrored wires), 286 (reversed wiring) and 453 (screen clutter) are in test_calibration_steps.py,
-# and Clarius's 97 (latency) is in test_finishing.py.
+# Threads 888 (mirrored wires), 286 (reversed wiring) and 453 (screen clutter) are in
+# test_calibration_steps.py, and Clarius's 97 (latency) is in test_finishing.py.
 PIXEL = np.diag([0.1, 0.1, 0.1, 1])
 PICTURES = np.random.default_rng(0).integers(0, 256, (5, 6, 8), np.uint8)
 

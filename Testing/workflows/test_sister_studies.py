@@ -59,7 +59,7 @@ def test_line_scores_of_two_thick_lines():
 
 def test_a_volume_works_as_a_sweep_slice_by_slice(data, segmenter, run, tmp_path):
     sweep = read_sweep(data / "fibula/poses.csv")
-    frames = np.array([frame.pixels for frame, _ in zip(sweep, range(130), strict=False)][100:])
+    frames = np.array([frame.pixels for frame, _ in zip(sweep, range(280), strict=False)][240:])
     write_grey_volume(tmp_path / "bone.nii.gz", Volume(frames, np.diag([0.108, 0.108, 0.8, 1])))
     assert reconstruct(tmp_path / "bone.nii.gz", tissue="bone", model=segmenter).surface.area_mm2 > 100
     run("segment", tmp_path / "bone.nii.gz", "--out", tmp_path)

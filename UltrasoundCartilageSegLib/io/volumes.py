@@ -66,7 +66,7 @@ def is_volume(path: Path) -> bool:
         return False
     with path.open("rb") as file:
         header = file.read(1 << 16).split(b"\0")[0]
-    is_image = re.search(rb"(?i)NRRD|DimSize", header) or ".nii" in path.name.lower()
+    is_image = re.search(rb"(?i)space directions|spacings|DimSize", header) or ".nii" in path.name.lower()
     return bool(is_image) and not re.search(
         rb"(?i)Seq_Frame|ultrasound ?image ?orientation|index values", header
     )

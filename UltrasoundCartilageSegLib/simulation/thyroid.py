@@ -43,7 +43,7 @@ def thyroid(seed: int) -> tuple[Volume, np.ndarray]:
     # Fat and fascia are as bright as the gland in places, but never as even.
     is_fat = (depth < 3.5) | (smooth_volume(rng, _SHAPE, 18) > 0.9)
     echo_db = np.where(is_fat, 1 + 5 * streaks, muscle_db + 2.5 * np.maximum(streaks, 0))
-    echo_db += rng.uniform(6, 12) * np.exp(-np.square((gland - 0.6) / 0.4))
+    echo_db += (rng.uniform(4, 8) - echo_db) * np.exp(-np.square((gland - 0.3) / 0.35))  # the bright capsule
     inner_db = 0.7 * smooth_volume(rng, _SHAPE, 14)
     for _ in range(rng.integers(1, 4)):
         centre = lobes[rng.integers(2)] + rng.uniform(-1, 1, 3) * (9, 2.5, 2.5)

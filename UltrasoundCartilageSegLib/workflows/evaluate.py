@@ -1,6 +1,7 @@
 """Score one model on a dataset."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -60,6 +61,7 @@ def evaluate(
             progress,
             segmenter.card.dimensions,
         )
+    dataset = replace(dataset, line_mm=segmenter.card.training.get("line_mm"))
     dataset, notes = _unseen(dataset, segmenter.card, all_frames)
     rows = score_frames(segmenter, dataset, progress, vessel_diameter_mm)
     first = dataset.frames[0]
