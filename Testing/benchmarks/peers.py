@@ -46,21 +46,32 @@ def report(work, theirs, ours, extra=""):
 
 def labelled(seed, count):
     scan = ElbowScan(seed, count)
-    return np.array([scan.frame(n) for n in range(count)]), np.array([scan.true_labels(n) == 1 for n in range(count)])
+    return np.array([scan.frame(n) for n in range(count)]), np.array(
+        [scan.true_labels(n) == 1 for n in range(count)]
+    )
 
 
 def briefly_trained(name, frames, masks, steps=70):
     """On crops around the cartilage, so that its masks mean something."""
     torch.manual_seed(0)
-    rng, network = np.random.default_rng(0), build_network(name, 1).to(DEVICE, memory_format=torch.channels_last)
+    rng, network = (
+        np.random.default_rng(0),
+        build_network(name, 1).to(DEVICE, memory_format=torch.channels_last),
+    )
     optimiser = torch.optim.AdamW(network.parameters(), 2e-3)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 2e-3, total_steps=steps)
     both = torch.stack([standardise(torch.tensor(frames)), torch.tensor(masks).float()], 1).to(DEVICE)
     places = np.argwhere(masks)
     for _ in range(steps):
         chosen = places[rng.integers(len(places), size=4)]
-        corners = (chosen[:, 1:] - 64 + rng.normal(0, (20, 20), (4, 2)) * [[2], [2], [2], [14]]).astype(int).clip(0, 640)
-        crops = torch.stack([both[n, :, y : y + 128, x : x + 128] for n, (y, x) in zip(chosen[:, 0], corners, strict=True)])
+        corners = (
+            (chosen[:, 1:] - 64 + rng.normal(0, (20, 20), (4, 2)) * [[2], [2], [2], [14]])
+            .astype(int)
+            .clip(0, 640)
+        )
+        crops = torch.stack(
+            [both[n, :, y : y + 128, x : x + 128] for n, (y, x) in zip(chosen[:, 0], corners, strict=True)]
+        )
         optimiser.zero_grad()
         torch.nn.functional.binary_cross_entropy_with_logits(network(crops[:, :1]), crops[:, 1:]).backward()
         optimiser.step()
@@ -89,7 +100,9 @@ def cnns(_, names=None):
             times.append((middle - start, time.perf_counter() - middle))
         scores = [dice(each, masks[::2]) for each in np.swapaxes(found, 0, 1)]
         ratios.append(np.divide(*np.median(times, 0)))
-        extra = f"({runtime.precision} after {settling_s:.0f} s; Dice {scores[0]:.4f} and ours {scores[1]:.4f})"
+        extra = (
+            f"({runtime.precision} after {settling_s:.0f} s; Dice {scores[0]:.4f} and ours {scores[1]:.4f})"
+        )
         report(ARCHITECTURES[name].title, *np.median(times, 0), extra)
     print(f"Geometric mean: {np.exp(np.log(ratios).mean()):.2f}x")
 
@@ -99,7 +112,12 @@ def medt(_):
         frame, theirs = np.random.default_rng(0).integers(0, 256, (1, side, side), np.uint8), None
         if side < 768 and (source := os.environ.get("MEDT_SOURCE")):
             sys.path.append(source)
-            peer = importlib.import_module("lib.models.axialnet").MedT(img_size=side, imgchan=1).to(DEVICE).eval()
+            peer = (
+                importlib.import_module("lib.models.axialnet")
+                .MedT(img_size=side, imgchan=1)
+                .to(DEVICE)
+                .eval()
+            )
             theirs = median_seconds(lambda: eager(peer, frame[0]))
         runtime = Runtime(build_network("medt", 2, (side, side)), DEVICE.type, (side, side))
         return theirs, median_seconds(lambda: runtime.logits(frame), 5 if side < 768 else 1)
@@ -124,8 +142,14 @@ def volumes(folder):
         if peer := os.environ.get("IGSIO_RECONSTRUCTOR"):
             line = [peer, f"--source-seq-file={sweep}", f"--config-file={config}", "--disable-compression"]
             line.append(f"--output-volume-file={folder / 'theirs.mha'}")
-            theirs = median_seconds(lambda line=line: subprocess.run(line, check=True, capture_output=True, cwd=folder), 1)
-        report(f"Grey volume, {kind}", theirs, median_seconds(lambda config=config: grey_volume(read_sweep(sweep, config))))
+            theirs = median_seconds(
+                lambda line=line: subprocess.run(line, check=True, capture_output=True, cwd=folder), 1
+            )
+        report(
+            f"Grey volume, {kind}",
+            theirs,
+            median_seconds(lambda config=config: grey_volume(read_sweep(sweep, config))),
+        )
 
 
 def distances(_):
@@ -152,7 +176,9 @@ def reading(folder):
     scan = ElbowScan(21, 45)
     frames = [scan.frame(n) for n in range(45)] * 10
     SimpleITK.WriteImage(SimpleITK.GetImageFromArray(np.array(frames)), path := folder / "packed.mha", True)
-    path.write_bytes(path.read_bytes().replace(b"ElementType", b"UltrasoundImageOrientation = MF\nElementType", 1))
+    path.write_bytes(
+        path.read_bytes().replace(b"ElementType", b"UltrasoundImageOrientation = MF\nElementType", 1)
+    )
     ours = median_seconds(lambda: sum(1 for frame in read_sweep(path) if frame.pixels is not None))
     report("A compressed sequence", median_seconds(lambda: SimpleITK.ReadImage(path)), ours)
 
@@ -175,7 +201,15 @@ def training(folder, steps=12):
             times.append(time.perf_counter())
         theirs, times = np.median(np.diff(times)), []
         settings = replace(settings, epochs=steps * settings.batch / len(samples))
-        trainer = Trainer(build_network(name, 1), samples, batches, Samples(dataset.only(dataset.frames[:1]), card), settings, Processes(DEVICE), "")
+        trainer = Trainer(
+            build_network(name, 1),
+            samples,
+            batches,
+            Samples(dataset.only(dataset.frames[:1]), card),
+            settings,
+            Processes(DEVICE),
+            "",
+        )
         trainer.run(folder / "checkpoint", lambda *_, times=times: times.append(time.perf_counter()))
         report(f"A training step of {name}", theirs, np.median(np.diff(times)))
 

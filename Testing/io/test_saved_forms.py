@@ -139,7 +139,8 @@ def test_one_wild_pose_does_not_inflate_a_volume(tmp_path):
         ("a.stl", bytes(80) + (1 << 31).to_bytes(4, "little") + bytes(100), read_mesh),
         (
             "a.ply",
-            b"ply\nformat ascii 1.0\nelement vertex 2000000000\nproperty float x\nproperty float y\nproperty float "
+            b"ply\nformat ascii 1.0\nelement vertex 2000000000\nproperty "
+            b"float x\nproperty float y\nproperty float "
             b"z\nelement face 1\nproperty list uchar int vertex_indices\nend_header\n0 0 0\n",
             read_mesh,
         ),

@@ -124,7 +124,10 @@ class PoseChain:
             if matrix is None or not _spans_a_plane(matrix):
                 return f"{name} is not a valid matrix"
             if inverted:
-                matrix = np.linalg.inv(matrix if np.linalg.det(matrix) else with_normal(matrix))
+                try:
+                    matrix = np.linalg.inv(matrix)
+                except np.linalg.LinAlgError:
+                    matrix = np.linalg.inv(with_normal(matrix))
             pose = matrix @ pose
         return pose
 
@@ -180,5 +183,6 @@ class PoseChain:
 
 
 def _spans_a_plane(matrix: np.ndarray) -> bool:
-    (xx, xy), (_, yy) = matrix[:3, :2].T @ matrix[:3, :2]
-    return bool(xx * yy - xy * xy > 0.25 * xx * yy > 0)
+    (a, d), (b, e), (c, f) = matrix[:3, :2].tolist()
+    xx, xy, yy = a * a + b * b + c * c, a * d + b * e + c * f, d * d + e * e + f * f
+    return xx * yy - xy * xy > 0.25 * xx * yy > 0

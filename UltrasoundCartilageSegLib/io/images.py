@@ -3,7 +3,6 @@
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
 
 from ..core.errors import InputError
 from .sequence_header import MAX_FRAME_SIDE
@@ -13,6 +12,8 @@ IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff")
 
 def read_image(path: Path) -> np.ndarray:
     """A picture as grey values, keeping more than 8 bits where it has them."""
+    from PIL import Image
+
     try:
         with Image.open(path) as image:
             if max(image.size) > 2 * MAX_FRAME_SIDE:  # panoramas are wider than any frame
@@ -28,6 +29,8 @@ def read_image(path: Path) -> np.ndarray:
 
 
 def write_mask(path: Path, mask: np.ndarray) -> None:
+    from PIL import Image
+
     Image.fromarray(mask.astype(np.uint8) * 255).save(path, compress_level=1)
 
 
@@ -36,5 +39,7 @@ def to_grey(channels: np.ndarray) -> np.ndarray:
     if channels.shape[-1] < 3:
         return channels[..., 0]
     if channels.dtype == np.uint8:
+        from PIL import Image
+
         return np.asarray(Image.fromarray(channels[..., :3]).convert("L"))
     return (channels[..., :3] @ np.array([0.299, 0.587, 0.114], np.float32)).astype(np.float32)

@@ -171,7 +171,9 @@ class _Line:
             return []
         shared = self._disagreement_mm / 2
         step_error = np.sqrt((0.2 + 0.06 * gap) ** 2 + scatter[0] ** 2 + shared**2)
-        gap_error = np.sqrt((0.33 + 0.03 * gap + 0.14 * step / (1 + gap)) ** 2 + scatter[1] ** 2 + shared**2 + hidden**2)
+        gap_error = np.sqrt(
+            (0.33 + 0.03 * gap + 0.14 * step / (1 + gap)) ** 2 + scatter[1] ** 2 + shared**2 + hidden**2
+        )
         return [FractureLine(places, step, gap, step_error, gap_error)]
 
     def _at(self, station: np.ndarray) -> list[float] | None:

@@ -1,7 +1,9 @@
 """The grey volume, built by PLUS's rules."""
 
 import itertools
+import os
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 import numba
@@ -13,6 +15,7 @@ from ..core.volume import MAX_VOXELS, Volume
 from ..io.device_set import Clipping, DeviceSet
 from .hole_filling import fill_with_sticks
 
+_THREADS = min(os.cpu_count() or 1, 8)
 _MODES = ("MEAN", "MAXIMUM", "LATEST")
 _LEAST_WEIGHT = 0.125  # below this, PLUS lets a pixel neither raise nor replace a voxel
 
@@ -78,27 +81,57 @@ def compound(
     inside = settings.clipping.mask(shape)
     # A rim of spare voxels lets the inner loop write all eight neighbours unchecked.
     cells = np.zeros((*(size[::-1] + 2), 2), np.float32)  # value, weight
-    paste, mode = (
-        _paste_linear if settings.linear else _paste_nearest,
-        _MODES.index(settings.compounding),
-    )
-    dtype = np.dtype(np.uint8)
-    for frame in itertools.islice(frames, 0, None, settings.skip_interval):
-        if frame.pixels is not None and frame.image_to_reference is not None:
-            dtype = frame.pixels.dtype
-            used = inside & (frame.pixels >= settings.darkest) if settings.darkest > -np.inf else inside
-            paste(cells, frame.pixels, used, ras_to_ijk @ frame.image_to_reference, mode)
-    values, weights = cells[1:-1, 1:-1, 1:-1, 0], cells[1:-1, 1:-1, 1:-1, 1]
-    known = weights > 0
-    if not known.any():
+    paste, mode = _paste_linear if settings.linear else _paste_nearest, _MODES.index(settings.compounding)
+    dtype, used = np.dtype(np.uint8), None if inside.all() else inside
+    with ThreadPoolExecutor(_THREADS) as pool:
+        for frame in itertools.islice(frames, 0, None, settings.skip_interval):
+            if frame.pixels is not None and frame.image_to_reference is not None:
+                dtype, to_ijk = frame.pixels.dtype, ras_to_ijk @ frame.image_to_reference
+                used = inside & (frame.pixels >= settings.darkest) if settings.darkest > -np.inf else used
+                (first, *others), seams = _bands(shape[0], to_ijk, settings.compounding != "LATEST")
+                running = [
+                    pool.submit(paste, cells, frame.pixels, used, to_ijk, mode, *band) for band in others
+                ]
+                paste(cells, frame.pixels, used, to_ijk, mode, *first)
+                for each in running:
+                    each.result()
+                for seam in seams:
+                    paste(cells, frame.pixels, used, to_ijk, mode, *seam)
+    values = np.empty(size[::-1], np.float32 if settings.sticks else dtype)
+    if not _finish(cells, values, mode == 0, 0.5 * (values.dtype.kind in "iu")):
         raise InputError(
             "No frame passes through the device set's OutputOrigin and OutputExtent. Remove both, "
             "and the volume will fit the sweep."
         )
-    values = values / np.maximum(weights, 1e-20) if settings.compounding == "MEAN" else values.copy()
     if settings.sticks:
-        fill_with_sticks(values, known, np.array(settings.sticks))
-    return Volume((np.rint(values, out=values) if dtype.kind in "iu" else values).astype(dtype), ijk_to_ras)
+        fill_with_sticks(values, cells[1:-1, 1:-1, 1:-1, 1] > 0, np.array(settings.sticks))
+        values = (np.rint(values, out=values) if dtype.kind in "iu" else values).astype(dtype)
+    return Volume(values, ijk_to_ras)
+
+
+def _bands(
+    rows: int, to_ijk: np.ndarray, any_order: bool
+) -> tuple[list[tuple[int, int]], list[tuple[int, int]]]:
+    """Ranges of rows that share no voxel and can be pasted at once, and the seams between them."""
+    across, down = to_ijk[:3, :2].T
+    seam = int(3.6 * np.linalg.norm(across) / np.linalg.norm(np.cross(across, down))) + 1
+    count = max(min(_THREADS, rows // (4 * seam)), 1) if any_order else 1
+    starts = [rows * band // count for band in range(1, count)]
+    bands = zip([0, *(start + seam for start in starts)], [*starts, rows], strict=True)
+    return list(bands), [(start, start + seam) for start in starts]
+
+
+@numba.njit(cache=True, nogil=True)
+def _finish(cells: np.ndarray, values: np.ndarray, is_mean: bool, rounding: float) -> bool:
+    """Whether any voxel was reached."""
+    is_reached = False
+    for k, j, i in np.ndindex(*values.shape):
+        value, weight = cells[k + 1, j + 1, i + 1, 0], cells[k + 1, j + 1, i + 1, 1]
+        values[k, j, i] = 0
+        if weight > 0:
+            value, is_reached = value / weight if is_mean else value, True
+            values[k, j, i] = np.floor(value + rounding) if rounding else value
+    return is_reached
 
 
 def _grid(
@@ -136,33 +169,56 @@ def _merge(flat: np.ndarray, voxel: int, value: np.float32, weight: np.float32, 
 
 
 @numba.njit(cache=True, nogil=True, fastmath=True)
-def _paste_nearest(cells: np.ndarray, pixels: np.ndarray, used: np.ndarray, m: np.ndarray, mode: int) -> None:
+def _paste_nearest(
+    cells: np.ndarray,
+    pixels: np.ndarray,
+    used: np.ndarray | None,
+    m: np.ndarray,
+    mode: int,
+    first: int,
+    last: int,
+) -> None:
     nz, ny, nx = cells.shape[:3]
-    flat = cells.reshape(-1)
-    voxels = np.empty(pixels.shape[1], np.int64)
-    for row in range(pixels.shape[0]):
-        x0, y0, z0 = (
-            m[0, 1] * row + m[0, 3] + 1.5,
-            m[1, 1] * row + m[1, 3] + 1.5,
-            m[2, 1] * row + m[2, 3] + 1.5,
-        )
-        dx, dy, dz = m[0, 0], m[1, 0], m[2, 0]
-        for column in range(len(voxels)):  # apart from the scatter, so that it vectorises
-            i = min(max(int(x0 + dx * column), 0), nx - 1)
-            j = min(max(int(y0 + dy * column), 0), ny - 1)
-            k = min(max(int(z0 + dz * column), 0), nz - 1)
-            voxels[column] = (k * ny + j) * nx + i
-        for column in range(len(voxels)):
-            if used[row, column]:
-                _merge(flat, voxels[column], np.float32(pixels[row, column]), np.float32(1), mode)
+    flat, width = cells.reshape(-1), pixels.shape[1]
+    steps = (m[:3, :1] * np.arange(width)).astype(np.float32)
+    voxels, top = np.empty(width, np.uint32), np.array([nx - 1, ny - 1, nz - 1], np.float32)
+    zero, one = np.float32(0), np.float32(1)
+    for row in range(first, last):
+        x0, y0, z0 = (m[:3, 1] * row + m[:3, 3] + 1.5).astype(np.float32)
+        for column in range(width):  # apart from the scatter, so that it vectorises
+            i = np.int32(min(max(x0 + steps[0, column], zero), top[0]))
+            j = np.int32(min(max(y0 + steps[1, column], zero), top[1]))
+            k = np.int32(min(max(z0 + steps[2, column], zero), top[2]))
+            voxels[column] = np.int32(np.int32(k * np.int32(ny) + j) * np.int32(nx) + i)
+        line = pixels[row]
+        if mode == 0:
+            # Neighbours share a voxel, and would each wait for the one before to be stored.
+            for start in range(4):
+                for column in range(np.uint64(start), np.uint64(width), np.uint64(4)):
+                    if used is None or used[row, column]:
+                        place = np.uint64(voxels[column]) * np.uint64(2)
+                        flat[place] += np.float32(line[column])
+                        flat[place + np.uint64(1)] += one
+        else:
+            for column in range(width):
+                if used is None or used[row, column]:
+                    _merge(flat, np.int64(voxels[column]), np.float32(line[column]), one, mode)
 
 
 @numba.njit(cache=True, nogil=True, fastmath=True)
-def _paste_linear(cells: np.ndarray, pixels: np.ndarray, used: np.ndarray, m: np.ndarray, mode: int) -> None:
+def _paste_linear(
+    cells: np.ndarray,
+    pixels: np.ndarray,
+    used: np.ndarray | None,
+    m: np.ndarray,
+    mode: int,
+    first: int,
+    last: int,
+) -> None:
     nz, ny, nx = cells.shape[:3]
     flat = cells.reshape(-1)
     one = np.float32(1)
-    for row in range(pixels.shape[0]):
+    for row in range(first, last):
         x0, y0, z0 = (
             m[0, 1] * row + m[0, 3] + 1,
             m[1, 1] * row + m[1, 3] + 1,
@@ -170,7 +226,12 @@ def _paste_linear(cells: np.ndarray, pixels: np.ndarray, used: np.ndarray, m: np
         )
         for column in range(pixels.shape[1]):
             x, y, z = x0 + m[0, 0] * column, y0 + m[1, 0] * column, z0 + m[2, 0] * column
-            if used[row, column] and 1 <= x <= nx - 2 and 1 <= y <= ny - 2 and 1 <= z <= nz - 2:
+            if (
+                (used is None or used[row, column])
+                and 1 <= x <= nx - 2
+                and 1 <= y <= ny - 2
+                and 1 <= z <= nz - 2
+            ):
                 i, j, k = int(x), int(y), int(z)
                 u, v, w = np.float32(x - i), np.float32(y - j), np.float32(z - k)
                 value = np.float32(pixels[row, column])
