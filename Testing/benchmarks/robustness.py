@@ -4,6 +4,7 @@ import sys
 
 import cv2
 import numpy as np
+from scipy import ndimage
 
 from Testing.support import DATA, KNEE_PIXEL_MM, LIMB, NWIRE_CONFIG
 from UltrasoundCartilageSegLib import Segmenter, read_sweep, segment_image
@@ -82,16 +83,12 @@ def false_areas_mm2(segmenter, frames, pixel_mm):
     )
 
 
-def labelled_text(segmenter):
-    """Over all real screens. Text is what is bright and thin on a black surround, which no tissue has."""
-    count = 0
-    for path in [*DATA.glob("knee-cartilage/*/*.png"), *DATA.glob("muscle/*.png")]:
-        if "_mask" not in path.name:
-            screen = read_image(path)
-            is_text = (screen > 100) & (cv2.medianBlur(screen, 31) < 2)
-            masks = segment_image(screen, 0.104 if "rectus" in path.name else KNEE_PIXEL_MM, segmenter)
-            count += sum(np.count_nonzero(mask & is_text) for mask in masks.values())
-    return count
+def stray_pixels(segmenter):
+    """On the knee screens, labels that are not part of the joint's one band, as any on text would be."""
+    screens = (path for path in DATA.glob("knee-cartilage/*/*.png") if "_mask" not in path.name)
+    found = (segment_image(read_image(path), KNEE_PIXEL_MM, segmenter) for path in screens)
+    sizes = (np.bincount(ndimage.label(each["cartilage"] | each["bone"])[0].ravel())[1:] for each in found)
+    return sum(each.sum() - each.max() for each in sizes)
 
 
 if __name__ == "__main__":
@@ -103,7 +100,7 @@ if __name__ == "__main__":
             f"{name:<16} Dice {scores.round(3)}, mean {scores.mean():.3f}, "
             f"worst drop {(plain - scores).max():.3f}"
         )
-    print(f"Labelled pixels on screen text: {labelled_text(segmenter)}")
+    print(f"Labelled pixels off the joint: {stray_pixels(segmenter)}")
     for name, frames, pixel_mm in frames_without_cartilage():
         areas = false_areas_mm2(segmenter, frames, pixel_mm)
         print(f"{name}: {(areas > 5).sum()} of {len(areas)} frames with over 5 mm2 of cartilage")

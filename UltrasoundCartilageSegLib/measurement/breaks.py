@@ -11,7 +11,7 @@ from ..core.contours import LEAST_CONFIDENCE, Contour, Interface, Placed
 from ..core.frames import pixel_size_mm
 
 LEAST_STEP_MM, LEAST_GAP_MM = 0.3, 0.6
-_WIDEST_MM, _HIGHEST_MM = 8.0, 7.0
+_WIDEST_MM, _HIGHEST_MM = 12.0, 7.0
 _SHORTEST_SIDE_MM, _SIDE_MM, _BLURRED_MM = 1.5, 2.6, 0.5
 _STEEPEST_SLOPE = 1.1
 

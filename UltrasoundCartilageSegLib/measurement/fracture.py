@@ -103,7 +103,7 @@ def assess(
         lines += _Line(surface, points, is_near, breaks, members, disagreement_mm).measured()
     across = points.picture_to_reference[points.frames[is_near], :3, 0]
     crossed = surface.vertex_areas @ _is_crossed(surface, vertex[is_near], across)
-    return Findings(lines, _uneven(surface, vertices, lines), surface.area_mm2, float(crossed))
+    return Findings(lines, _uneven(surface, lines), surface.area_mm2, float(crossed))
 
 
 def _clusters(points: np.ndarray, link_mm: float) -> list[np.ndarray]:
@@ -248,20 +248,21 @@ def _is_crossed(surface: Surface, vertex: np.ndarray, across: np.ndarray) -> np.
     return spreads[:, 1] > 0.1 * spreads[:, 2]
 
 
-def _uneven(surface: Surface, vertices: cKDTree, lines: list[FractureLine]) -> list[np.ndarray]:
+def _uneven(surface: Surface, lines: list[FractureLine]) -> list[np.ndarray]:
     """Steps in the finished surface that no frame crossed: one sheet above another, or a sharp ramp."""
     normals = unit(np.column_stack([surface.smoothed(axis, 3) for axis in surface.normals.T]))
-    rim = np.flatnonzero(surface.on_border)
-    first, second = rim[cKDTree(surface.vertices[rim]).query_pairs(5.0, output_type="ndarray").T]
+    rim = np.flatnonzero(surface.on_border)[::2]
+    first, second = rim[cKDTree(surface.vertices[rim]).query_pairs(8.0, output_type="ndarray").T]
     between = surface.vertices[second] - surface.vertices[first]
     heights = np.abs((between * unit(normals[first] + normals[second])).sum(1))
     is_step = ((normals[first] * normals[second]).sum(1) > 0.9) & (heights > 0.9)
-    is_step &= heights > 0.75 * np.linalg.norm(between, axis=1)
+    lengths, is_apart = np.linalg.norm(between, axis=1), surface.pieces[first] != surface.pieces[second]
+    is_step &= np.where(is_apart & (heights > 2), heights > 0.4 * lengths, (heights > 0.75 * lengths) & (lengths < 5))
     broad = unit(np.column_stack([surface.smoothed(axis, 12) for axis in normals.T]))
     is_ramp = ((surface.normals * broad).sum(1) < np.cos(np.radians(20))) & (
         surface.smoothed(surface.on_border * 1.0, 2) == 0
     )
-    places = np.vstack([(surface.vertices[first] + between / 2)[is_step][:5000], surface.vertices[is_ramp]])
+    places = np.vstack([(surface.vertices[first] + between / 2)[is_step][:: np.count_nonzero(is_step) // 1500 + 1], surface.vertices[is_ramp]])
     if lines and len(places):
         places = places[cKDTree(np.vstack([line.points for line in lines])).query(places)[0] > 6]
     return [_spaced(places[each], _STATION_MM) for each in _clusters(places, _LINK_MM)]

@@ -14,6 +14,7 @@ from .pose_search import candidate_poses
 
 CERTAIN_WITHIN_MM = 1.0
 _POOR_MEDIAN_MM, _POOR_SHARE_OVER_2_MM = 0.7, 0.2
+_LANDMARK_PULL = 0.01
 _REGION_MM = 3.0
 _SMALLEST_CERTAIN_MM = 5.0  # a patch of less RMS radius fits many places by chance
 _RIVAL_RATIO, _RIVAL_FLOOR_MM = 1.6, 0.012
@@ -68,13 +69,16 @@ def register(patch: Surface, model: Surface, start: np.ndarray | None = None) ->
     starts = candidate_poses(patch, model, 6) if start is None else [np.linalg.inv(start)]
     poses = sorted((fit.refine(pose, 500, 8) for pose in starts), key=lambda pose: fit.cost(pose, 1500))
     best = fit.refine(poses[0], len(fit.points), 15)
+    undetermined = fit.undetermined_motions(best, poses[1:])
+    if undetermined and start is not None:  # what the shape leaves open, the landmarks decide
+        best = fit.refine(starts[0], len(fit.points), 15, _LANDMARK_PULL)
     distances = np.abs(fit.residuals(best, len(fit.points))[0])
     median = float(np.median(distances))
     return Registration(
         "automatic" if start is None else "landmarks",
         np.linalg.inv(best),
         poor_fit=bool(median > _POOR_MEDIAN_MM or np.mean(distances > 2) > _POOR_SHARE_OVER_2_MM),
-        undetermined=fit.undetermined_motions(best, poses[1:]),
+        undetermined=undetermined,
         median_residual_mm=median,
     )
 
@@ -119,13 +123,18 @@ class _Fit:
     def cost(self, pose: np.ndarray, count: int) -> float:
         return float(np.log1p((self.residuals(pose, count)[0] / 0.5) ** 2).mean())
 
-    def refine(self, pose: np.ndarray, count: int, steps: int) -> np.ndarray:
+    def refine(self, pose: np.ndarray, count: int, steps: int, pull: float = 0.0) -> np.ndarray:
+        """`pull` is a spring back to the starting pose, as a share of a perfectly fixed motion's stiffness."""
+        moved = np.zeros(6)
         for _ in range(steps):
             residual, jacobian = self.residuals(pose, count)
             weighted = jacobian.T * self._weights(residual)
-            step = -np.linalg.solve(weighted @ jacobian + 3e-5 * count * self._metric(), weighted @ residual)
+            metric = count * self._metric()
+            slope = weighted @ residual + pull * metric @ moved
+            step = -np.linalg.solve(weighted @ jacobian + (3e-5 + pull) * metric, slope)
             size = self._travel(self._motion(step))
-            pose = pose @ self._motion(step * min(1, 2 / max(size, 1e-9)))
+            step *= min(1, 2 / max(size, 1e-9))
+            pose, moved = pose @ self._motion(step), moved + step
             if size < 0.01:
                 break
         return pose

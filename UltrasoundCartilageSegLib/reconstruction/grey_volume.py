@@ -202,7 +202,7 @@ def _paste_nearest(
         else:
             for column in range(width):
                 if used is None or used[row, column]:
-                    _merge(flat, np.int64(voxels[column]), np.float32(line[column]), one, mode)
+                    _merge(flat, int(voxels[column]), np.float32(line[column]), one, mode)
 
 
 @numba.njit(cache=True, nogil=True, fastmath=True)
