@@ -22,6 +22,7 @@ from UltrasoundCartilageSegLib.simulation.humerus import Humerus
 
 ROOT = Path(__file__).parents[1]
 DATA = Path(os.environ.get("USCARTILAGE_TEST_DATA", ROOT.parent / "shared" / "data"))
+STORED = ROOT / "Testing" / "stored"
 KNEE_PIXEL_MM = 0.0909
 LIMB = ("plus/BoneUltrasound_L14.igs.mha", "plus/BoneUltrasound_L14_config.xml")
 NWIRE_CONFIG = "plus/PlusDeviceSet_NwirePhantomFreehand_vtkVolumeReconstructorTest2.xml"

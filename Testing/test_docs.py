@@ -23,13 +23,22 @@ def blocks(page, language):
         ("docs/commands.md", "sh", "result/report.html"),
         ("docs/scripting.md", "python", "result/report.html"),
         ("docs/training.md", "sh", "scores/report.html"),
+        ("docs/calibration.md", "sh", "check/results.json"),
+        ("docs/bone.md", "sh", "comparison/report.html"),
+        ("docs/thyroid.md", "sh", "comparison/report.html"),
+        ("docs/muscle.md", "sh", "areas/report.html"),
+        ("docs/needle.md", "sh", "needle/needle.mrk.json"),
     ],
 )
-def test_examples(page, language, made, tmp_path):
+def test_examples(page, language, made, tmp_path, request):
+    samples = {"PLUS": str(request.getfixturevalue("data") / "plus")} if "calibration" in page else {}
     shell = ["sh", "-ec"] if language == "sh" else [sys.executable, "-c"]
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     subprocess.run(
-        [*shell, blocks(page, language)[0]], cwd=tmp_path, env=os.environ | {"PATH": path}, check=True
+        [*shell, blocks(page, language)[0]],
+        cwd=tmp_path,
+        env=os.environ | {"PATH": path} | samples,
+        check=True,
     )
     assert (tmp_path / made).exists()
 

@@ -19,7 +19,7 @@ import SimpleITK
 import torch
 from vtkmodules.vtkFiltersGeneral import vtkDistancePolyDataFilter
 
-from Testing.benchmarks.speed import command, median_seconds, peak_mb
+from Testing.benchmarks.speed import command, median_seconds, our_seconds_per_frame, peak_mb
 from Testing.support import sheet
 from UltrasoundCartilageSegLib import Surface, build_network, grey_volume, read_dataset, read_sweep
 from UltrasoundCartilageSegLib.evaluation.overlap import dice
@@ -224,7 +224,16 @@ def start_up(folder):
     report("info on 4,500 frames", theirs, median_seconds(lambda: command(*arguments)))
 
 
-PARTS = (cnns, medt, volumes, distances, reading, training, start_up)
+def pipeline(folder):
+    ElbowScan(21).write(folder, with_truth=False)
+    frames = list(read_sweep(folder / "elbow.igs.mha", folder / "device-set.xml"))
+    print(
+        "The bundled model's whole pipeline: "
+        f"{1 / our_seconds_per_frame(frames, DEVICE.type):.0f} frames a second"
+    )
+
+
+PARTS = (pipeline, cnns, medt, volumes, distances, reading, training, start_up)
 
 
 def main(*wanted):

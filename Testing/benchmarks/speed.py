@@ -1,5 +1,6 @@
 """The whole job beside the study's pipeline, in one run: python -m Testing.benchmarks.speed"""
 
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -16,6 +17,7 @@ from UltrasoundCartilageSegLib import Segmenter, read_sweep, simulate_elbow
 from UltrasoundCartilageSegLib.core.contours import Interface
 from UltrasoundCartilageSegLib.io.meshes import read_mesh
 from UltrasoundCartilageSegLib.io.polydata import to_polydata
+from UltrasoundCartilageSegLib.io.sequence_writer import write_sequence
 from UltrasoundCartilageSegLib.workflows.scan import Scan
 
 FRAMES = 450
@@ -80,8 +82,8 @@ def study_distance_seconds(folder):
     return median_seconds(measure, 1)
 
 
-def our_seconds_per_frame(frames):
-    segmenter = Segmenter(device="cpu")
+def our_seconds_per_frame(frames, device="cpu"):
+    segmenter = Segmenter(device=device)
 
     def segment_and_fuse():
         scan = Scan(segmenter)
@@ -92,11 +94,21 @@ def our_seconds_per_frame(frames):
     return median_seconds(segment_and_fuse) / len(frames)
 
 
+def repeated(folder, out, times):
+    """The same joint, scanned again and again."""
+    shutil.copytree(folder, out, ignore=shutil.ignore_patterns("*.mha"))
+    sweep = read_sweep(folder / "elbow.igs.mha")
+    fields = [frame.fields | {"Timestamp": str(n / 30)} for n, frame in enumerate(sweep.frames * times)]
+    write_sequence(
+        out / "elbow.igs.mha", (frame.pixels for _ in range(times) for frame in sweep), fields, False
+    )
+
+
 def main():
     with tempfile.TemporaryDirectory() as name:
         usual, long = Path(name, "usual"), Path(name, "long")
         simulate_elbow(usual, seed=21, frames=FRAMES)
-        simulate_elbow(long, seed=21, frames=10 * FRAMES)
+        repeated(usual, long, 10)
         frames = list(read_sweep(usual / "elbow.igs.mha", usual / "device-set.xml"))
         study, ours = study_seconds_per_frame(frames), our_seconds_per_frame(frames)
         print(f"Per frame: study {study * 1e3:.0f} ms, ours {ours * 1e3:.2f} ms, {study / ours:.0f}x")

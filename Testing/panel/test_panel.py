@@ -11,7 +11,7 @@ import pytest
 import slicer
 from PIL import Image
 
-from Testing.support import LIMB, bare_images, free_port, rms_apart, scripted_server, with_dropouts
+from Testing.support import LIMB, STORED, bare_images, free_port, rms_apart, scripted_server, with_dropouts
 from UltrasoundCartilageSegLib import Hardships, ReplayServer, read_sweep, simulate_elbow
 from UltrasoundCartilageSegLib.core.transforms import apply
 from UltrasoundCartilageSegLib.evaluation.simulated_user import first_marks
@@ -342,3 +342,10 @@ def test_sister_studies_from_nodes_and_folders(host, tmp_path, monkeypatch):
     monkeypatch.setattr(host.qt, "QDesktopServices", type("Desktop", (), {"openUrl": [].append}))
     host.find("studyFolder").text = str(tmp_path / "set")
     assert len(run("area")["areas"]) == 3 and "3 measured" in host.find("studyOutcome").text
+
+
+def test_a_stored_scene_opens_whole(host):
+    assert slicer.mrmlScene.ReadFromMRB(str(STORED / "scene.mrb"), True)
+    assert host.logic.results["fracture"]["max_step_mm"] > 1 and "Largest step" in host.find("detail").text
+    assert surface(host).area_mm2 == pytest.approx(host.logic.results["surface"]["area_mm2"], rel=1e-3)
+    assert host.logic.nodes.get("Fracture") and len(host.logic.plan.sweeps) == 1

@@ -257,12 +257,19 @@ def _uneven(surface: Surface, lines: list[FractureLine]) -> list[np.ndarray]:
     heights = np.abs((between * unit(normals[first] + normals[second])).sum(1))
     is_step = ((normals[first] * normals[second]).sum(1) > 0.9) & (heights > 0.9)
     lengths, is_apart = np.linalg.norm(between, axis=1), surface.pieces[first] != surface.pieces[second]
-    is_step &= np.where(is_apart & (heights > 2), heights > 0.4 * lengths, (heights > 0.75 * lengths) & (lengths < 5))
+    is_step &= np.where(
+        is_apart & (heights > 2), heights > 0.4 * lengths, (heights > 0.75 * lengths) & (lengths < 5)
+    )
     broad = unit(np.column_stack([surface.smoothed(axis, 12) for axis in normals.T]))
     is_ramp = ((surface.normals * broad).sum(1) < np.cos(np.radians(20))) & (
         surface.smoothed(surface.on_border * 1.0, 2) == 0
     )
-    places = np.vstack([(surface.vertices[first] + between / 2)[is_step][:: np.count_nonzero(is_step) // 1500 + 1], surface.vertices[is_ramp]])
+    places = np.vstack(
+        [
+            (surface.vertices[first] + between / 2)[is_step][:: np.count_nonzero(is_step) // 1500 + 1],
+            surface.vertices[is_ramp],
+        ]
+    )
     if lines and len(places):
         places = places[cKDTree(np.vstack([line.points for line in lines])).query(places)[0] > 6]
     return [_spaced(places[each], _STATION_MM) for each in _clusters(places, _LINK_MM)]
