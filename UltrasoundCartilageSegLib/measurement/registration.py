@@ -124,7 +124,7 @@ class _Fit:
         return float(np.log1p((self.residuals(pose, count)[0] / 0.5) ** 2).mean())
 
     def refine(self, pose: np.ndarray, count: int, steps: int, pull: float = 0.0) -> np.ndarray:
-        """`pull` is a spring back to the starting pose, as a share of a perfectly fixed motion's stiffness."""
+        """`pull` is a spring back to the starting pose, as a share of a fixed motion's stiffness."""
         moved = np.zeros(6)
         for _ in range(steps):
             residual, jacobian = self.residuals(pose, count)
