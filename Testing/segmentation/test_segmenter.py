@@ -10,9 +10,8 @@ from UltrasoundCartilageSegLib.io.images import read_image
 from UltrasoundCartilageSegLib.segmentation.imaging_region import crop_to_picture
 from UltrasoundCartilageSegLib.segmentation.interfaces import trace_band
 from UltrasoundCartilageSegLib.segmentation.model_file import BUNDLED_MODEL, load_model, standardise
-from UltrasoundCartilageSegLib.simulation.random_frames import Breadth
 from UltrasoundCartilageSegLib.simulation.soft_tissue import texture_of
-from UltrasoundCartilageSegLib.training.bundled_recipe import Stage, train_bundled
+from UltrasoundCartilageSegLib.training.bundled_recipe import STAGES, train_bundled
 
 
 def test_real_knees(data, segmenter):
@@ -89,6 +88,6 @@ def test_the_recipe_repeats_exactly(tmp_path, monkeypatch):
     monkeypatch.setattr("UltrasoundCartilageSegLib.training.bundled_recipe._BATCHES_PER_ROUND", 1)
     textures = [texture_of(np.random.default_rng(0).integers(20, 200, (300, 300), np.uint8))]
     for name in "ab":
-        train_bundled(tmp_path / name, textures, tuple(Stage(1, 1e-3, each) for each in Breadth))
+        train_bundled(tmp_path / name, textures, tuple(each._replace(steps=1) for each in STAGES))
     assert (tmp_path / "a").read_bytes() == (tmp_path / "b").read_bytes()
-    assert Segmenter(tmp_path / "a").card.training["steps"] == 3
+    assert Segmenter(tmp_path / "a").card.training["steps"] == len(STAGES)

@@ -20,6 +20,24 @@ def add_ghosts(rng: np.random.Generator, picture: np.ndarray, interfaces: Interf
     np.maximum(picture, ghost * (row_map > bone + 4), out=picture)
 
 
+def add_clutter(
+    rng: np.random.Generator, picture: np.ndarray, tissue: np.ndarray, bone_mm: np.ndarray, most: float
+) -> None:
+    """Side lobes and steered beams fill a shadow's rim with what looks like `tissue`, up to a share."""
+    rows, columns = picture.shape
+    below_mm = np.arange(rows, dtype=np.float32)[:, None] * np.float32(RENDER_MM[0]) - bone_mm
+    lit = cv2.resize(
+        (below_mm < 0).astype(np.float32), (columns // 4, rows // 8), interpolation=cv2.INTER_AREA
+    )
+    reach = log_uniform(rng, 1, 9) / (8 * RENDER_MM[0])
+    lit = cv2.GaussianBlur(lit, (0, 0), sigmaX=reach * rng.uniform(0.4, 1.2), sigmaY=reach)
+    share = np.clip(2 * cv2.resize(lit, (columns, rows)), 0, 1) * np.float32(rng.uniform(0.4, 1) * most)
+    share *= np.clip(1 + 0.2 * smooth_field(rng, (rows, columns), (30, 20)), 0, 1)
+    level, own = (cv2.blur(each, (7, 15)) for each in (tissue.astype(np.float32), picture))
+    is_open = (below_mm > 0) | np.isinf(bone_mm)  # cartilage stays dark
+    picture += np.maximum(share - own / (level + 1), 0) * tissue * is_open
+
+
 def add_metal(rng: np.random.Generator, picture: np.ndarray, masks: np.ndarray) -> None:
     """A wire, screw or plate above the bone: a bright face, then a ladder of reverberations."""
     rows, columns = picture.shape

@@ -1,12 +1,13 @@
 """Widely randomised 2D frames with their true masks: what the bundled model learns from."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from enum import IntEnum
 
 import numpy as np
 
 from ..core.resample import resize
-from .artefacts import add_ghosts, add_metal, lost_contact, water_bath
+from .artefacts import add_clutter, add_ghosts, add_metal, lost_contact, water_bath
 from .bmode import RENDER_MM, Appearance, Interfaces, faded_db, render
 from .elbow_sections import elbow_interfaces
 from .noise import log_uniform, smooth_curve
@@ -21,13 +22,14 @@ class Breadth(IntEnum):
     CRISP = 0  # every interface is as crisp as the scanner allows
     SUBTLE = 1  # hazy cartilage with a soft surface, and fading bone
     UNEVEN = 2  # contrast that comes and goes, whole elbows, and pictures that are not scans
+    CLUTTERED = 3  # shadows that are partly filled in, and bone that shows mostly by its shadow
 
 
 def random_frame(
     rng: np.random.Generator,
     shape: tuple[int, int],
     pixel_mm: tuple[float, float],
-    breadth: Breadth = Breadth.UNEVEN,
+    breadth: Breadth = Breadth.CLUTTERED,
     textures: Sequence[np.ndarray] = (),
 ) -> tuple[np.ndarray, np.ndarray]:
     """An 8-bit frame and its (cartilage, bone) masks, where 255 is a fully covered pixel.
@@ -100,12 +102,19 @@ def _scan(
     if subtle and not (is_elbow and rng.random() < 0.6):
         look = look.subtler(rng, bool(covered.any()))
     look = look.less_even(rng) if uneven else look
+    is_cluttered = breadth >= Breadth.CLUTTERED and rng.random() < (0.2 if covered.any() else 0.55)
+    if is_cluttered and not covered.any():
+        look = replace(look, bone_echo_db=rng.uniform(2, 20), bone_sigma_mm=log_uniform(rng, 0.08, 0.35))
     picture = render(rng, tissue_db, interfaces, look, RENDER_MM).astype(np.float32)
+    if is_cluttered and np.isfinite(interfaces.bone_mm[1]).any():
+        nothing = Interfaces(*np.full((2, 1, columns), np.inf), *np.ones((2, 1, columns)))
+        tissue = render(rng, tissue_db, nothing, look, RENDER_MM)
+        add_clutter(rng, picture, tissue, interfaces.bone_mm[1], min(0.6 + look.bone_echo_db / 40, 0.95))
     masks = interfaces.masks(rows, row_mm)
-    if subtle:  # a shadow's edge is not where the bone is, so bare bone counts only where it echoes
-        masks[1] *= covered[1] | (
-            look.bone_echo_db - faded_db(interfaces.bone_cos[1], look.bone_fade_deg) > 1
-        )
+    if subtle:  # a shadow's edge is not where the bone is, so steep bare bone counts only where it echoes
+        echoes = look.bone_echo_db - faded_db(interfaces.bone_cos[1], look.bone_fade_deg) > 1
+        faces_probe = (interfaces.bone_cos[1] > 0.62) & (breadth >= Breadth.CLUTTERED)
+        masks[1] *= covered[1] | echoes | faces_probe
     if rng.random() < 0.25:
         add_ghosts(rng, picture, interfaces)
     if rng.random() < 0.04:

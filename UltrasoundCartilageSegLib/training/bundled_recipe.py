@@ -2,7 +2,7 @@
 
 python -m UltrasoundCartilageSegLib.training.bundled_recipe OUT.safetensors TEXTURES
 
-TEXTURES is a folder of real frames, which lend soft tissue's texture to the last stage.
+TEXTURES is a folder of real frames, which lend soft tissue's texture to the last two stages.
 """
 
 import itertools
@@ -25,25 +25,29 @@ from ..segmentation.model_card import ModelCard
 from ..segmentation.model_file import model_bytes, standardise
 from ..simulation.random_frames import Breadth, random_frame
 from ..simulation.soft_tissue import texture_of
+from .muon import Muon
 from .splits import folds_of_frames
 
 SEED = 1
 BATCH = 16
 PIXEL_MM = (0.12, 0.24)
 _SHAPES = [(288, 144), (224, 176), (384, 112), (256, 160)]
-_BATCHES_PER_ROUND, _PASSES_PER_ROUND = 120, 4
+_BATCHES_PER_ROUND = 120
 
 
 class Stage(NamedTuple):
     steps: int
     learning_rate: float
     breadth: Breadth
+    passes: int = 4  # drawing a frame costs nearly as much as learning from it
+    muon_rate: float = 0.0  # if given, AdamW keeps only the head and the normalisations
 
 
 STAGES = (
     Stage(14_400, 3e-3, Breadth.CRISP),
     Stage(1_440, 1.5e-3, Breadth.SUBTLE),
     Stage(3_840, 1.5e-3, Breadth.UNEVEN),
+    Stage(7_200, 7e-4, Breadth.CLUTTERED, 3, 4e-3),
 )
 
 
@@ -56,9 +60,9 @@ def read_textures(folder: Path) -> list[np.ndarray]:
 
 
 def _batches(
-    rng: np.random.Generator, breadth: Breadth, textures: Sequence[np.ndarray]
+    rng: np.random.Generator, stage: Stage, textures: Sequence[np.ndarray]
 ) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
-    """Drawing a frame costs as much as learning from it, so each is used a few times."""
+    breadth = stage.breadth
     while True:
         drawn = []
         for index in range(_BATCHES_PER_ROUND):
@@ -67,7 +71,7 @@ def _batches(
                 *(random_frame(rng, shape, PIXEL_MM, breadth, textures) for _ in range(BATCH)), strict=True
             )
             drawn.append((torch.from_numpy(np.stack(frames)), torch.from_numpy(np.stack(masks))))
-        for repeat in range(_PASSES_PER_ROUND):
+        for repeat in range(stage.passes):
             for index in rng.permutation(len(drawn)):
                 grey, truth = drawn[index]
                 gamma = torch.from_numpy(np.exp(rng.normal(0, 0.2, (BATCH, 1, 1, 1)))).float()
@@ -89,25 +93,36 @@ def _loss(logits: torch.Tensor, truth: torch.Tensor) -> torch.Tensor:
     return 20 * functional.binary_cross_entropy_with_logits(logits, truth) + (1 - dice).mean()
 
 
+def _optimisers(network: nn.Module, stage: Stage) -> list[torch.optim.Optimizer]:
+    weights = dict(network.named_parameters())
+    hidden = [name for name in weights if stage.muon_rate and weights[name].ndim == 4 and "head" not in name]
+    muon = [Muon([weights.pop(name) for name in hidden], stage.muon_rate)] if hidden else []
+    return [torch.optim.AdamW(weights.values(), stage.learning_rate, weight_decay=0.03, fused=True), *muon]
+
+
 def train_stage(network: nn.Module, stage: Stage, seed: int, textures: Sequence[np.ndarray] = ()) -> float:
     """Returns the mean loss of the last steps."""
     network.train().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-    optimiser = torch.optim.AdamW(network.parameters(), stage.learning_rate, weight_decay=0.03, fused=True)
-    schedule = torch.optim.lr_scheduler.LambdaLR(
-        optimiser, lambda step: min((step + 1) / 100, math.cos(step / stage.steps * math.pi / 2))
-    )
+    optimisers = _optimisers(network, stage)
+    schedules = [
+        torch.optim.lr_scheduler.LambdaLR(
+            each, lambda step: min((step + 1) / 100, math.cos(step / stage.steps * math.pi / 2))
+        )
+        for each in optimisers
+    ]
     losses = []
     lent = textures if stage.breadth >= Breadth.UNEVEN else ()
-    batches = _batches(np.random.default_rng(seed), stage.breadth, lent)
+    batches = _batches(np.random.default_rng(seed), stage, lent)
     for grey, truth in itertools.islice(batches, stage.steps):
         with torch.autocast("cpu", torch.bfloat16, has_fast_bfloat16()):
             logits = network(grey)
         loss = _loss(logits.float(), truth / 255)
-        optimiser.zero_grad()
+        network.zero_grad()
         loss.backward()
         torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0)
-        optimiser.step()
-        schedule.step()
+        for optimiser, schedule in zip(optimisers, schedules, strict=True):
+            optimiser.step()
+            schedule.step()
         losses.append(loss.item())
         if len(losses) % 480 == 0:
             print(f"step {len(losses)} of {stage.steps}: loss {np.mean(losses[-480:]):.3f}", flush=True)
