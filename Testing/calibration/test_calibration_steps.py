@@ -166,14 +166,18 @@ def test_a_step_can_record_its_own_sweep(tmp_path):
     assert error_mm(result) < 0.15 and len(read_sweep(tmp_path / "out/recording.igs.mha")) == 70
 
 
-def test_landmarks_land_where_plus_puts_them(data, tmp_path):
+def landmark_difference_mm(data, tmp_path):
     calibrate("phantom", data / LANDMARKS, data / LANDMARK_CONFIG, tmp_path)
     theirs = transforms(data / "plus/PhantomRegistrationLandmarkDetection.results.xml")["PhantomToReference"]
     points = [
         each.numbers("Position", 3) for each in DeviceSet(data / LANDMARK_CONFIG).root.find_all("Landmark")
     ]
     apart = apply(transforms(tmp_path / "calibrated.xml")["PhantomToReference"] - theirs, np.array(points))
-    assert np.linalg.norm(apart, axis=1).max() < 0.3
+    return np.linalg.norm(apart, axis=1).max()
+
+
+def test_landmarks_land_where_plus_puts_them(data, tmp_path):
+    assert landmark_difference_mm(data, tmp_path) < 0.3
 
 
 @pytest.mark.parametrize("swing", [(0.4, 0.4, 0.3), (0.4, 0, 0)])

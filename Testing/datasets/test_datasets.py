@@ -42,6 +42,16 @@ def test_every_kind_of_mask_gives_the_same_classes(tmp_path, mask):
     np.testing.assert_equal(dataset.read(dataset.frames[0])[1], {"nerve": LABELS == 1, "vessel": LABELS == 2})
 
 
+def test_class_names_count_in_any_letter_case(tmp_path):
+    folder = folder_of(tmp_path, [LABELS])
+    assert read_dataset(folder, ["Cartilage ", "BONE"]).classes == ["cartilage", "bone"]
+    (folder / "dataset.json").write_text('{"classes": {"1": " Cartilage", "2": "Bone"}}', encoding="utf-8")
+    assert read_dataset(folder).with_class("Bone").classes == ["bone"]
+    (folder / "dataset.json").write_text('{"classes": {"1": null}}', encoding="utf-8")
+    with pytest.raises(InputError, match="no name for a class"):
+        read_dataset(folder)
+
+
 def test_binary_masks_of_either_habit_are_one_class(tmp_path):
     inside = LABELS == 1
     dataset = read_dataset(folder_of(tmp_path, [inside, inside.astype(np.uint8), inside * np.uint8(255)]))

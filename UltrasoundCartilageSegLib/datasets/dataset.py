@@ -9,7 +9,7 @@ import numpy as np
 from ..core.errors import InputError
 from ..core.lines import thick_line
 from ..core.progress import Progress, silent
-from .description import Description
+from .description import Description, class_name
 from .frames import Findings, LabelledFrame
 from .picture_folders import child, read_picture_folder
 from .sequences import read_sequence_pair, sequences_in, volumes_in_folders
@@ -37,7 +37,7 @@ class Dataset:
         return replace(self, frames=frames)
 
     def with_class(self, name: str) -> "Dataset":
-        if name not in self.classes:
+        if (name := class_name(name)) not in self.classes:
             raise InputError(
                 f"The masks show {', '.join(self.classes)}, but not {name}. Choose one of those."
             )
@@ -163,7 +163,7 @@ def _name_classes(
     names = {}
     for place, key in enumerate(unnamed):
         if given:
-            names[key] = given[0 if is_binary else place]
+            names[key] = class_name(given[0 if is_binary else place])
         elif _rank(key)[0] == 2:
             names[key] = key
         elif key in known:

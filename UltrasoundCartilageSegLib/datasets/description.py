@@ -17,6 +17,13 @@ NAME = "dataset.json"
 PixelSize = tuple[float, float]
 
 
+def class_name(typed: str) -> str:
+    """In lower case, since tissues and scores are looked up by name."""
+    if not isinstance(typed, str) or not typed.strip():
+        raise InputError(f"{typed!r} is no name for a class. Give a word, such as cartilage.")
+    return typed.strip().lower()
+
+
 @dataclass
 class Description:
     classes: dict[str, str] = field(default_factory=dict)  # a mask's value or #rrggbb, and its name
@@ -30,10 +37,12 @@ class Description:
             return cls()
         try:
             description = cls(**json.loads(path.read_text(encoding="utf-8-sig")))
-            description.classes = {key.lower(): str(name) for key, name in description.classes.items()}
+            description.classes = {
+                key.strip().lower(): class_name(name) for key, name in description.classes.items()
+            }
             for stem in ["", *description.frames]:
                 description.pixel_size(stem)
-            is_newer = description.format_version > FORMAT_VERSION
+            is_newer = int(description.format_version) > FORMAT_VERSION
         except (ValueError, TypeError, AttributeError) as error:
             raise InputError(
                 f'{path} cannot be read ({error}). It should look like {{"classes": {{"1": "cartilage"}}, '

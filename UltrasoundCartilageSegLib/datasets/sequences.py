@@ -141,5 +141,5 @@ def _placed(picture_path: Path, volume: Volume | None, shape: tuple[int, ...], p
             raise InputError(
                 f"{path.name} is not on the grid of {picture_path.name}. Segment that very volume."
             )
-        masks[name.lower()] = mask
+        masks[name.strip().lower()] = mask
     return masks

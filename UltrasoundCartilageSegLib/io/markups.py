@@ -27,6 +27,8 @@ def read_points(path: Path | str) -> np.ndarray:
         points = np.vstack([apply(RAS_TO_LPS if is_lps else np.eye(4), each) for each, is_lps in groups])
         if len(points) and np.abs(points).max() < 1e6:
             return points
+    except json.JSONDecodeError as error:
+        raise InputError(f"{path.name} is not valid JSON ({error}). Save it from Slicer again.") from error
     except (ValueError, LookupError, TypeError, AttributeError):
         pass
     raise InputError(f"{path.name} holds no markups points. Save them from Slicer as .mrk.json.")

@@ -13,6 +13,7 @@ from ..core.surface import Surface
 from .overlays import shaded
 
 _TEMPLATES = Path(__file__).parents[1] / "resources"
+_LARGEST_STEP_MM = 4.0
 _MAP_TITLES = {
     "distance_mm": "Distance (mm)",
     "signed_distance_mm": "Signed distance (mm)",
@@ -72,7 +73,9 @@ def _mesh(surface: Surface) -> dict[str, Any]:
     maps = []
     for name, title in _MAP_TITLES.items():
         if (values := surface.maps.get(name)) is not None and np.isfinite(values).any():
-            top = max(min(np.nanmax(np.abs(values)), 2 * np.nanpercentile(np.abs(values), 85)).item(), 0.5)
+            most, nearly_all, largest = np.nanpercentile(np.abs(values), (85, 99, 100)).tolist()
+            # A small displaced fragment stays on the scale, but a far stray piece does not flatten it.
+            top = max(min(largest, 2 * most), min(nearly_all, _LARGEST_STEP_MM), 0.5)
             known = surface.triangles[np.isfinite(values)[surface.triangles].all(1)]
             faces = _faces(known) if len(known) < len(surface.triangles) else {}
             span = [-top * name.startswith("signed"), top]

@@ -45,7 +45,7 @@ def grab_cut(canvas: Canvas, marks: Marks) -> np.ndarray:
         cut = own[box].copy()
         cv2.grabCut(picture[box].copy(), cut, (0, 0, 1, 1), models[0], models[1], 1, cv2.GC_EVAL_FREEZE_MODEL)
         own[box] = cut
-    return canvas.finished(blurred((labels & 1).astype(np.float32), 1.2) > 0.45, inside, barred)
+    return canvas.finished(canvas.without_rim((labels & 1) > 0), inside, barred)
 
 
 def _enclosed(outlines: dict[int, np.ndarray], count: int) -> np.ndarray:

@@ -60,6 +60,15 @@ class Canvas:
             cv2.fillPoly(mask, [np.round(16 * outline[:, :0:-1]).astype(np.int32)], (1,), shift=4)
         return {index: slices[index] > 0 for index in sorted(slices)}
 
+    def without_rim(self, mask: np.ndarray) -> np.ndarray:
+        """Smooth, and less the outer voxels whose grey is not the tissue's: they are its capsule or wall."""
+        depth = blurred(mask.astype(np.float32), 1.2)
+        if not (core := depth > 0.9).any():
+            return depth > 0.5
+        low, usual, high = np.percentile(self.grey[core], (25, 50, 75))
+        is_alike = np.abs(self.grey - usual) <= 1.2 * (high - low) + 1
+        return blurred(((depth > 0.5) & (core | is_alike)).astype(np.float32), 1.0) > 0.5
+
     def finished(
         self, mask: np.ndarray, seeds: np.ndarray, barred: np.ndarray, full_size: bool = True
     ) -> np.ndarray:
