@@ -127,5 +127,5 @@ def _from_smp(class_name: str, class_count: int, encoder: str, pretrained: bool)
         raise InputError(
             f"There is no encoder '{encoder}'. Choose one of segmentation-models-pytorch's, such as resnet18."
         )
-    weights = "imagenet" if pretrained else None
+    weights = (encoder.startswith("tu-") or "imagenet") if pretrained else None
     return getattr(smp, class_name)(encoder, encoder_weights=weights, in_channels=1, classes=class_count)

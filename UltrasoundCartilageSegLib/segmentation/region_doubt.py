@@ -7,7 +7,7 @@ from scipy import ndimage
 from .segmenter import Segmenter
 
 _VIEWS = ((1.0, -1), (0.92, 1), (1.08, -1))  # zoom and mirroring
-_MOST_WAVERING = 0.28  # of the region's area
+_MOST_WAVERING = 0.35  # of the region's area
 
 
 def segment_region(
@@ -35,5 +35,6 @@ def segment_region(
     doubts = {
         "its border is uncertain": wavering > _MOST_WAVERING,
         "it is in pieces": np.count_nonzero((labels > 0) & ~mask) > 0.1 * mask.sum(),
+        "it runs off the picture": max(side.mean() for side in (*mask[[0, -1]], *mask.T[[0, -1]])) > 0.05,
     }
     return mask, [reason for reason, holds in doubts.items() if holds]

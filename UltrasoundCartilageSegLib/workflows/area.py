@@ -1,6 +1,5 @@
 """A muscle's cross-sectional area and echo intensity, for a folder of pictures."""
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,9 +13,10 @@ from ..datasets.description import Description
 from ..datasets.picture_folders import child, natural_order, read_mask
 from ..evaluation.statistics import agreement
 from ..io.images import write_mask
+from ..io.manual_areas import read_manual_areas
 from ..io.output import check_writable, staged, write_json
 from ..io.pictures import picture_files, read_pictures
-from ..io.tables import read_table, write_table
+from ..io.tables import write_table
 from ..measurement.scale import scale_line_px, tick_spacing_px
 from ..report.overlays import outlined
 from ..report.page import write_page
@@ -74,7 +74,7 @@ def measure_area(
     files = sorted(picture_files([images]), key=natural_order)
     if out is not None:
         check_writable([Path(out) / name for name in FILES], [root, images, root / "masks"], overwrite)
-    manual_areas = _read_manual(Path(manual), files) if manual else {}
+    manual_areas = read_manual_areas(Path(manual), files) if manual else {}
     if model:
         from ..segmentation.segmenter import Segmenter
 
@@ -192,34 +192,6 @@ def _mask_of(
     layers = read_mask(found[0], pixels.shape)
     mask = layers[_chosen(list(layers), tissue, found[0].name)] if layers else np.zeros(pixels.shape, bool)
     return mask, [] if layers else ["the mask is empty"], is_in_dataset
-
-
-def _read_manual(path: Path, files: list[Path]) -> dict[Path, float]:
-    def find(keys: list[str], pattern: str) -> list[str]:
-        return [key for key in keys if re.fullmatch(pattern, key)]
-
-    name_pattern, area_pattern = (
-        "(image|picture)?(file|name|filename)|image|picture",
-        "(manual)?(area|a?csa)(cm|mm)?[2²]?",
-    )
-    keys, rows = read_table(path, lambda keys: bool(find(keys, name_pattern) and find(keys, area_pattern)))
-    if len(find(keys, area_pattern)) != 1:
-        raise InputError(f"{path.name} needs a column 'file' and one column 'area_cm2' or 'area_mm2'.")
-    name_key, area_key = find(keys, name_pattern)[0], find(keys, area_pattern)[0]
-    by_name = {name.casefold(): file for file in files for name in (file.name, file.stem)}
-    areas: dict[Path, float] = {}
-    for row in rows:
-        name = re.split(r"[\\/]", row.cells.get(name_key, ""))[-1].casefold()
-        # A spreadsheet turns a name such as 00012 into a number.
-        file = by_name.get(name) or next(
-            (f for key, f in by_name.items() if name and key.lstrip("0") == name), None
-        )
-        area = row.number(area_key) / (100 if "mm" in area_key else 1) if file else np.nan
-        if file and np.isfinite(area) and areas.setdefault(file, area) != area:
-            raise InputError(f"{row.place} gives {file.name} a second area. Keep one.")
-    if not areas:
-        raise InputError(f"{path.name} names none of the pictures, such as {files[0].name}.")
-    return areas
 
 
 def _volume_ml(rows: list[dict[str, Any]], distance_mm: float | None) -> float | None:
