@@ -11,8 +11,8 @@ from UltrasoundCartilageSegLib.segmentation.interactive.marks import Marks
 from UltrasoundCartilageSegLib.segmentation.interactive.methods import METHODS, segment_marked
 
 
-def prompted_vessels():
-    """Each vessel of 200 pixels or more, its deepest point, and a box 1.5 times as big, jittered by 15%."""
+def prompted_vessels(jitter=0.15):
+    """Each vessel of 200 pixels or more, its deepest point, and a box 1.5 times as big, moved and resized."""
     dataset, rng = read_dataset(DATA / "nerve", ["nerve", "vessel"]), np.random.default_rng(0)
     for frame in dataset.frames:
         pixels, masks = dataset.read(frame)
@@ -21,8 +21,8 @@ def prompted_vessels():
             if truth.sum() >= 200:
                 places = np.argwhere(truth)
                 size = np.ptp(places, axis=0) + 1.0
-                centre = (places.min(0) + places.max(0)) / 2 + rng.uniform(-0.15, 0.15, 2) * size
-                half = 0.75 * size * rng.uniform(0.85, 1.15, 2)
+                centre = (places.min(0) + places.max(0)) / 2 + rng.uniform(-jitter, jitter, 2) * size
+                half = 0.75 * size * rng.uniform(1 - jitter, 1 + jitter, 2)
                 seed = np.unravel_index(ndimage.distance_transform_edt(truth).argmax(), truth.shape)
                 yield pixels, truth, np.array(seed, float), centre, half
 
@@ -48,3 +48,4 @@ if __name__ == "__main__":
     cases = list(prompted_vessels())
     print(f"{len(cases) // 2} vessels that the methods were tuned on:", scores(cases[: len(cases) // 2]))
     print(f"The other {len(cases) - len(cases) // 2}:", scores(cases[len(cases) // 2 :]))
+    print("Those, with twice the jitter:", scores(list(prompted_vessels(0.3))[len(cases) // 2 :]))

@@ -31,7 +31,7 @@ def level_set(canvas: Canvas, marks: Marks) -> np.ndarray:
     around = (blurred(region.astype(np.float32), 5) > 0.004) & ~region & drawn[:, None, None]
     fit = np.log(own / shares(around | barred)).clip(-2, 1).astype(np.float32)[bins]
     # Fascia passes through the gland's grey too, but is never as even.
-    fit -= np.clip(canvas.spread / np.percentile(canvas.spread[core], 75) - 1.5, 0, 1.5)
+    fit -= np.clip(canvas.spread / max(np.percentile(canvas.spread[core], 75), 0.5) - 1.5, 0, 1.5)
     push = np.float32(0.3) * blurred(fit, 0.7) - 2 * blurred(barred.astype(np.float32), 2)
     region = np.pad(region, ((1, 1), (0, 0), (0, 0)))
     region = region[:-2] | region[1:-1] | region[2:]
