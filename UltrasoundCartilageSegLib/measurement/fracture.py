@@ -14,8 +14,8 @@ from ..core.surface import Surface
 from ..core.transforms import unit
 from .breaks import LEAST_GAP_MM, LEAST_STEP_MM, Breaks, find_breaks
 
-_LINK_MM, _SHORTEST_MM, _STATION_MM, _ALONG_MM, _SIDE_MM = 1.2, 4.0, 1.0, 2.0, 3.5
-_BEAM_MM = 0.12  # by which the beam's width narrows a gap
+_LINK_MM, _SHORTEST_MM, _STATION_MM, _ALONG_MM, _SIDE_MM = 1.2, 4.0, 1.0, 2.5, 3.5
+_BEAM_MM, _SLANT_MM, _CLOSED_MM = 0.2, 0.8, 0.5
 _CROSSING_SINE = np.sin(np.radians(35))
 
 
@@ -165,19 +165,17 @@ class _Line:
             return []
         places, figures = rows[:, :3], rows[:, 3:]
         near = np.linalg.norm(places[:, None] - places, axis=-1) < 1.5 * _ALONG_MM
-        step, gap, hidden = np.array([np.median(figures[each], axis=0) for each in near]).T
+        step, gap, doubt = np.array([np.median(figures[each], axis=0) for each in near]).T
         scatter = np.array([figures[each, :2].std(0) for each in near]).T
         if np.mean((step >= 1.2 * LEAST_STEP_MM) | (gap >= LEAST_GAP_MM)) < 0.5:
             return []
         shared = self._disagreement_mm / 2
         step_error = np.sqrt((0.2 + 0.06 * gap) ** 2 + scatter[0] ** 2 + shared**2)
-        gap_error = np.sqrt(
-            (0.33 + 0.03 * gap + 0.14 * step / (1 + gap)) ** 2 + scatter[1] ** 2 + shared**2 + hidden**2
-        )
+        gap_error = np.sqrt((0.3 + 0.02 * gap) ** 2 + scatter[1] ** 2 + shared**2 + (1.3 * doubt) ** 2)
         return [FractureLine(places, step, gap, step_error, gap_error)]
 
     def _at(self, station: np.ndarray) -> list[float] | None:
-        """The place, step and gap, and how much of a gap the higher side's shadow could hide."""
+        """The place, step and gap, and how much the view adds to the gap's uncertainty."""
         apart = np.linalg.norm(self._middles - station, axis=1)
         if np.count_nonzero(apart < 3) < 4:
             return None
@@ -203,12 +201,16 @@ class _Line:
             between, upward = fit
             normal = axes @ upward
         step_mm, gap_mm = between @ upward, between @ unit(np.cross((0, 1, 0), upward))
-        beams = self._poses[self._frames[own], :3, 1] @ axes
-        hidden_mm = max(float(np.median(-step_mm * beams[:, 0] / beams[:, 2])), 0)
-        hole_mm = np.median(self._holes_mm[own])
-        is_closed, gap_mm = hidden_mm > 0 and hole_mm < 0.4, gap_mm + _BEAM_MM * (hole_mm > 2 * LEAST_GAP_MM)
-        middle = self._middles[apart < _STATION_MM].mean(0)
-        return [*middle, abs(step_mm), 0.0 if is_closed else max(gap_mm, 0), hidden_mm * is_closed]
+        beams, slices = (unit(self._poses[self._frames[own], :3, axis]) @ axes for axis in (1, 2))
+        slant, shaded_mm = np.median(np.abs(slices[:, 0])), np.median(step_mm * beams[:, 0] / beams[:, 2])
+        if np.median(self._holes_mm[own]) < _CLOSED_MM:
+            # The edges meet in the picture, so any gap lies somewhere within the higher side's shadow.
+            doubt_mm = np.clip(shaded_mm, 0, max(gap_mm, 0)) / 2
+            gap_mm -= doubt_mm
+        else:  # the beam's width narrows a gap, and edges that cross the slice at a slant fade early
+            doubt_mm = _SLANT_MM * slant**2
+            gap_mm += _BEAM_MM - doubt_mm
+        return [*self._middles[apart < _STATION_MM].mean(0), abs(step_mm), max(gap_mm, 0), doubt_mm]
 
 
 def _both_sides(points: np.ndarray, rims: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
