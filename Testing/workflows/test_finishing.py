@@ -79,6 +79,14 @@ def test_a_break_in_perfect_contours(step, gap):
     assert found.largest("gap")[0] == pytest.approx(gap, abs=0.35)
 
 
+def test_an_overhanging_edge_leaves_the_gap_beneath_it_open_to_doubt():
+    slant = np.radians(20)
+    found = findings_of(flat_pass(lambda z: 6 + X * np.tan(slant) + 3 * (X > 12.1)))
+    gap, doubt = found.largest("gap")
+    assert found.largest("step")[0] == pytest.approx(3 * np.cos(slant), abs=0.1)
+    assert gap - doubt <= 0 and gap + doubt >= 3 * np.sin(slant)  # these contours fit any gap between
+
+
 def test_a_shadow_is_no_gap():
     placed = flat_pass(lambda z: np.where(np.abs(X - 12) < 1.5, np.nan, 10.0))
     for each in placed:

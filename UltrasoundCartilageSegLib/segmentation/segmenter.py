@@ -24,7 +24,7 @@ from .runtime import Runtime
 
 _BATCH_PIXELS = 1 << 20  # keeps a large network's memory small
 # Dark muscle on bone can look like cartilage, but seldom convincingly for long.
-_SURE = {"cartilage": 0.9, "bone": 0.8}
+_SURE = {"cartilage": 0.9, "bone": 0.7}
 _VIEWS = ((1.0, -1), (0.75, 1), (0.75, -1))
 _TRIM_MM = {"cartilage": 3.5}
 
