@@ -1,5 +1,7 @@
 """MedT's self-attention along one axis."""
 
+from functools import reduce
+
 import torch
 from torch import nn
 
@@ -69,6 +71,6 @@ class AxialAttention(nn.Module):
             terms.append(torch.einsum("bhcj,cji->bhij", keys, tables[1]))
         if self.training:
             terms = [norm(term) for norm, term in zip(self.score_norms, terms, strict=True)]
-        weights = sum(terms[1:], terms[0]).softmax(-1)
+        weights = reduce(torch.Tensor.add_, terms).softmax(-1)
         mixed = torch.einsum("bhij,bhcj->bhci", weights, value)
         return [mixed * gv1, torch.einsum("bhij,cij->bhci", weights, tables[2]) * gv2] if tables else [mixed]

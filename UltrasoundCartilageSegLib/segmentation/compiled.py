@@ -105,7 +105,8 @@ def _quantise(graph: Path, samples: Sequence[torch.Tensor]) -> None:
             # Without VNNI instructions, products of full 8-bit weights overflow.
             reduce_range=not getattr(torch.cpu, "_is_vnni_supported", bool)(),
             activation_type=quantization.QuantType.QUInt8,
-            nodes_to_exclude=convolutions[-1:],  # the logits' sign decides every mask
+            # The first sees faint contrasts, and the sign of the last decides every mask.
+            nodes_to_exclude=[convolutions[0], convolutions[-1]],
         )
     finally:
         logging.disable(logging.NOTSET)

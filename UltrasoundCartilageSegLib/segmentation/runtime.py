@@ -13,6 +13,7 @@ from .shortcuts import captured, fold_normalisation, half_precision
 
 _TRIAL_FRAMES = 3  # that show something
 _LEAST_AGREEMENT = 0.985  # Dice between a shortcut's masks and float32's
+_LEAST_INT8_AGREEMENT = 0.995  # its errors lean one way, and so move scores more
 _CHECK_EVERY = 256
 _COMPILE_AFTER_PIXELS = 12 * 768**2  # by when compiling would have paid for itself
 _Way = tuple[str, Callable[[], Forward]]
@@ -115,9 +116,10 @@ class Runtime:
         frames, wanted = zip(*self._trials, strict=True)
         while self._ways and not self._shortcut:
             precision, make = self._ways.pop(0)
+            least = _LEAST_INT8_AGREEMENT if precision == "int8" else _LEAST_AGREEMENT
             try:
                 forward = make()
-                if _agreement([forward(frame) > 0 for frame in frames], wanted) >= _LEAST_AGREEMENT:
+                if _agreement([forward(frame) > 0 for frame in frames], wanted) >= least:
                     self._shortcut, self.precision, self._unchecked = forward, precision, 0
             except Exception:  # exporters and drivers fail in many ways, and that costs only speed
                 continue

@@ -26,6 +26,8 @@ if TYPE_CHECKING:
     from .reference import Model, Reference
     from .scan import Scan
 
+_FAR_BEHIND = 30  # frames; from there the network takes every core until it has caught up
+
 
 class Source(Protocol):
     connected: bool
@@ -76,20 +78,26 @@ class LiveSweep:
 
         intake, skipped = self.intake, False
         scan.begin_sweep({"file": self._file, "config": self._config_name, "notes": []})
-        with sharing_the_processor():
-            while not intake.is_drained:
-                arrivals, is_fresh = intake.take(0.05)
-                contours = scan.add(
-                    [scan.prepare(each.number, each.frame, self._clipping) for each in arrivals]
-                )
-                skipped |= bool(arrivals) and not is_fresh
-                if is_fresh:
-                    for each in arrivals:
-                        self.monitor.saw(each.number, each.frame, each.clock_s)
-                    scan.on_frame(arrivals[-1].frame, contours[-1])
-                if self.stop.is_set():
-                    progress("Catching up", intake.count - intake.backlog, intake.count)
-                tick()
+
+        def advance() -> None:
+            nonlocal skipped
+            arrivals, is_fresh = intake.take(0.05)
+            contours = scan.add([scan.prepare(each.number, each.frame, self._clipping) for each in arrivals])
+            skipped |= bool(arrivals) and not is_fresh
+            if is_fresh:
+                for each in arrivals:
+                    self.monitor.saw(each.number, each.frame, each.clock_s)
+                scan.on_frame(arrivals[-1].frame, contours[-1])
+            if self.stop.is_set():
+                progress("Catching up", intake.count - intake.backlog, intake.count)
+            tick()
+
+        while not intake.is_drained:
+            with sharing_the_processor():
+                while not intake.is_drained and intake.backlog < _FAR_BEHIND:
+                    advance()
+            while intake.backlog:
+                advance()
         if skipped:
             scan.fuse_again()
         self._conclude(scan)
