@@ -127,7 +127,7 @@ class Host:
         self.importedAtStartUp = set(sys.modules) - before
         self.widget = getattr(self.module, f"{NAME}Widget")(self.window)
         self.widget.setup()
-        self.window.resize(470, 860)
+        self.window.resize(470, 940)
         self.window.show()
         self.window.activateWindow()
         self.widget.enter()

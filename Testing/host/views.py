@@ -5,7 +5,7 @@ import slicer
 import vtk
 from vtkmodules.util.numpy_support import vtk_to_numpy
 
-SIZE = (560, 430)
+SIZE = (560, 470)
 
 
 class View:
