@@ -14,6 +14,7 @@ from UltrasoundCartilageSegLib.core.transforms import MIRROR, rigid
 from UltrasoundCartilageSegLib.io.markups import write_markups
 from UltrasoundCartilageSegLib.measurement.fracture import assess
 from UltrasoundCartilageSegLib.measurement.thickness import thickness_map
+from UltrasoundCartilageSegLib.reconstruction.cuts import Cut
 from UltrasoundCartilageSegLib.reconstruction.fusion import fuse
 from UltrasoundCartilageSegLib.simulation.elbow_scan import ElbowScan
 from UltrasoundCartilageSegLib.workflows.finishing import Finishing
@@ -118,6 +119,17 @@ def test_the_tissues_speed_of_sound_puts_the_surface_back(segmenter):
         for each in (Finishing(refine=False), Finishing(Speeds(1450)))
     )
     assert told < 0.15 and assumed > 0.5
+
+
+def test_a_cut_leaves_the_segmentations_error_as_it_was(elbow, segmenter):
+    scan = scanned(elbow, segmenter)
+    whole = Reconstruction(scan, [])
+    to_box = np.diag([1 / 6, 1 / 6, 1 / 6, 1])
+    to_box[:3, 3] = -whole.surface.vertices[whole.surface.maps["views"].argmax()] / 6
+    piece = Reconstruction(scan, [], [Cut(to_box, True)])
+    assert piece.surface.area_mm2 < whole.surface.area_mm2 / 3
+    before, after = (each.error_budget["segmentation"]["mm"] for each in (whole, piece))
+    assert after == pytest.approx(before, abs=0.05)
 
 
 def test_the_joint_line_is_no_fracture(segmenter):

@@ -32,7 +32,9 @@ def error_budget(
     # A third difference removes the hand's motion, and multiplies white noise's variance by 20.
     jitter_mm = np.median(np.linalg.norm(np.diff(middles, 3, axis=0), axis=1)) * 1.13 / np.sqrt(20)
     sample = points.positions[:: len(points.positions) // 3000 + 1]
-    scatter_mm = 1.48 * np.median(surface.closest(sample)[0])
+    apart_mm, *nearest = surface.closest(sample)
+    is_opposite = ~surface.is_border(*nearest)  # the rest belong to what was cut away, or to other bones
+    scatter_mm = 1.48 * np.median(apart_mm[is_opposite]) if is_opposite.any() else None
     tops_mm = np.array([each.contour.row_range[0] * np.linalg.norm(each.pose[:3, 1]) for each in placed])
     depth_mm = np.median(points.places[:, 1] - tops_mm[points.frames])
     speed_share = np.abs(np.divide(TISSUE_RANGE_M_S, speeds.tissue_m_s) - 1).max()
