@@ -13,6 +13,7 @@ from scipy import ndimage
 
 import UltrasoundCartilageSegLib as us
 from Testing.benchmarks.speed import command, repeated
+from Testing.calibration.test_calibration_steps import CONFIG, SAMPLE
 from Testing.host.application import Host
 from Testing.support import DATA
 from UltrasoundCartilageSegLib.core.transforms import apply
@@ -26,8 +27,7 @@ from UltrasoundCartilageSegLib.simulation.thyroid import thyroid
 from UltrasoundCartilageSegLib.workflows.segment import segment_files
 from UltrasoundCartilageSegLib.workflows.simulate import simulate_frames, simulate_muscles
 
-WIRES = DATA / "plus/fCal_Test_Validation_3NWires_fCal2.0.igs.mha"
-DEVICE_SET = DATA / "plus/PlusDeviceSet_fCal_Sim_SpatialCalibration_2.0.xml"
+WIRES, DEVICE_SET = DATA / SAMPLE[1], DATA / CONFIG
 
 
 def make_inputs(small, large):

@@ -24,7 +24,7 @@ class ContourPoints:
         poses = np.array([each.pose for each in placed]).reshape(-1, 4, 4)
         pixel_mm, parts = np.linalg.norm(poses[:, :3, :2], axis=1), [np.zeros((4, 0))]
         for index, (_, contour, *_) in enumerate(placed):
-            lines = np.flatnonzero(contour.confidence[interface] > LEAST_CONFIDENCE[interface])
+            lines = np.flatnonzero(contour.confidence[interface] > LEAST_CONFIDENCE)
             lines = lines[index % stride :: stride]
             rows, columns = contour.rows[:, lines], contour.first_column + contour.column_step * lines
             parts.append(np.array([0 * lines + index, columns, rows[interface], rows[1] - rows[0]]))

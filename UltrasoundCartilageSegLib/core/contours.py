@@ -15,7 +15,7 @@ class Interface(IntEnum):
     BONE = 2  # any bone's surface, bare or not
 
 
-LEAST_CONFIDENCE = {Interface.ARTICULAR: 0.8, Interface.BONE_SIDE: 0.8, Interface.BONE: 0.8}
+LEAST_CONFIDENCE = 0.8
 
 
 @dataclass

@@ -8,21 +8,21 @@ import numpy as np
 from ..core.errors import InputError
 from .tables import read_table
 
+_NAME = re.compile("(image|picture)?(file|name|filename)|image|picture")
+_AREA = re.compile("(manual)?(area|a?csa)(cm|mm)?[2²]?")
+
 
 def read_manual_areas(path: Path, files: list[Path]) -> dict[Path, float]:
     """In cm², for those of `files` that it names."""
 
-    def find(keys: list[str], pattern: str) -> list[str]:
-        return [key for key in keys if re.fullmatch(pattern, key)]
+    def columns(keys: list[str]) -> list[list[str]]:
+        return [list(filter(pattern.fullmatch, keys)) for pattern in (_NAME, _AREA)]
 
-    name_pattern, area_pattern = (
-        "(image|picture)?(file|name|filename)|image|picture",
-        "(manual)?(area|a?csa)(cm|mm)?[2²]?",
-    )
-    keys, rows = read_table(path, lambda keys: bool(find(keys, name_pattern) and find(keys, area_pattern)))
-    if len(find(keys, area_pattern)) != 1:
+    keys, rows = read_table(path, lambda keys: all(columns(keys)))
+    name_keys, area_keys = columns(keys)
+    if len(area_keys) != 1:
         raise InputError(f"{path.name} needs a column 'file' and one column 'area_cm2' or 'area_mm2'.")
-    name_key, area_key = find(keys, name_pattern)[0], find(keys, area_pattern)[0]
+    name_key, area_key = name_keys[0], area_keys[0]
     by_name = {name.casefold(): file for file in files for name in (file.name, file.stem)}
     areas: dict[Path, float] = {}
     for row in rows:

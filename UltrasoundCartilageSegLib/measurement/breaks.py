@@ -7,7 +7,7 @@ from functools import cache
 
 import numpy as np
 
-from ..core.contours import LEAST_CONFIDENCE, Contour, Interface, Placed
+from ..core.contours import LEAST_CONFIDENCE, Contour, Placed
 from ..core.frames import pixel_size_mm
 
 LEAST_STEP_MM, LEAST_GAP_MM = 0.3, 0.6
@@ -46,9 +46,7 @@ def _step_filter(reach: int, blurred: int) -> np.ndarray:
 def _in_frame(contour: Contour, row_mm: float, line_mm: float) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """The two edges of each break, as scan lines and depths."""
     depths = contour.rows * row_mm
-    is_seen = (contour.confidence[0] > LEAST_CONFIDENCE[Interface.ARTICULAR]) & np.isfinite(
-        depths[0] + depths[1]
-    )
+    is_seen = (contour.confidence[0] > LEAST_CONFIDENCE) & np.isfinite(depths[0] + depths[1])
     if not is_seen.any():
         return
     floor = np.where(is_seen, depths[1], np.nan)

@@ -39,7 +39,7 @@ class Fusion:
         self._steps_mm: list[float] = []  # off the plane, for each frame that shows the tissue
 
     def add(self, contour: Contour, image_to_reference: np.ndarray) -> None:
-        seen = np.flatnonzero(contour.confidence[self.outer] > LEAST_CONFIDENCE[self.outer])
+        seen = np.flatnonzero(contour.confidence[self.outer] > LEAST_CONFIDENCE)
         if len(seen) and self._last_pose is not None:
             line = seen[len(seen) // 2]
             pixel = (
@@ -123,9 +123,7 @@ def _views(contours: tuple[Contour, ...], poses: np.ndarray, interface: Interfac
         # The scanner draws cartilage too thin, because sound crosses it faster than it assumes.
         displayed = rows[interface] - rows[Interface.ARTICULAR]
         rows[interface] += displayed * (ratio - 1)
-    depths = np.where(
-        confidence > LEAST_CONFIDENCE[interface], rows[interface] * row_mm.repeat(counts), np.nan
-    )
+    depths = np.where(confidence > LEAST_CONFIDENCE, rows[interface] * row_mm.repeat(counts), np.nan)
     depth_ranges = np.array([each.row_range for each in contours]) * row_mm[:, None]
     return Views(
         line_to_reference,
