@@ -8,8 +8,9 @@ import numpy as np
 from ..core.errors import InputError
 from ..core.surface import Surface
 from ..core.tissues import Side
-from ..core.transforms import MIRROR
+from .expected_error import Budget, ErrorPart, ExpectedError, reference_errors, scan_errors
 from .matching import Match, match_bone
+from .misfit import Misfit, judge_misfit, with_misfit_maps
 from .part_summary import PartSummary
 from .parts import on_other_bones
 from .registration import Registration, register
@@ -22,8 +23,6 @@ _BREAK_EXTENSION_MM = 8  # beyond each end of a fracture line, so that the cut r
 _EXTENSION_STEP_MM = 0.5  # between the points of that extension; well under the cut's width
 _CUT_RADIUS_MM = 2  # the surface this near a fracture line is removed, which parts the fragments
 _MOST_CUT_SHARE = 0.7  # of the vertices; a larger cut would leave too little to register, and is not made
-_MIRROR_TRIAL_MM = 0.15  # a fit with a smaller median residual is not tried mirrored, which saves time
-_MIRROR_RESIDUAL_SHARE = 0.5  # the other limb is reported only if mirroring at least halves the residual
 _SAMPLES_PER_MM2 = 6  # of the reference, for the distances back to the scan and for the coverage
 _FEWEST_SAMPLES = 5_000  # keeps the percentiles of a small reference steady
 _MOST_SAMPLES = 40_000  # bounds the time for a whole bone
@@ -93,8 +92,19 @@ class Comparison:
     coverage: float  # that part's share of the reference's matched side
     side: Side
     registration: Registration
-    surface: Surface  # the whole ultrasound surface, with maps of its distances and parts
+    misfit: Misfit
+    surface: Surface  # the whole ultrasound surface, with maps of its distances, misfit and parts
     registered: Surface  # the whole reference, moved onto it
+
+    @property
+    def expected_error_mm(self) -> float:
+        """The RMS distance that the scan's and the reference's own errors explain."""
+        return self.misfit.expected.total_mm
+
+    @property
+    def exceeds_scan_error(self) -> bool:
+        """Whether the misfit's size or pattern is more than those errors explain."""
+        return self.misfit.cause is not None
 
     @property
     def parts_message(self) -> str | None:
@@ -121,10 +131,15 @@ class Comparison:
             "coverage": self.coverage,
             "reference_surface": self.side,
             "registration": self.registration.to_dict(),
+            "exceeds_scan_error": self.exceeds_scan_error,
+            "expected_error_mm": self.expected_error_mm,
+            "expected_error": self.misfit.expected.to_dict(),
+            "misfit": self.misfit.to_dict(),
         }
 
     def __str__(self) -> str:
         lines = [
+            self.misfit.message,
             f"Ultrasound to reference: {self.us_to_reference}",
             f"Reference to ultrasound: {self.reference_to_us or 'no overlap'}",
             f"Whole scan to reference: {self.whole_scan}" if self.parts.left_out else None,
@@ -143,6 +158,8 @@ def compare_surfaces(
     start: np.ndarray | None = None,
     breaks: np.ndarray | None = None,
     all_parts: bool = False,
+    budget: Budget | None = None,
+    model_errors: tuple[ErrorPart, ...] | None = None,
 ) -> Comparison:
     """Move a reference onto a scanned surface, and measure the distances both ways.
 
@@ -155,12 +172,17 @@ def compare_surfaces(
         breaks: (n, 3) points of fracture lines on the scan, in mm. If given, even empty, only the scan's
             largest intact part is registered. The distances still include the fragments.
         all_parts: Whether parts that seem to be other bones count too. Beside a fracture line they always do.
+        budget: The scan's own account of its errors. Without one, a figure is assumed.
+        model_errors: The reference's, if more is known of them than its mesh shows.
     """
     if not len(surface.triangles):
         raise InputError("The surface to compare is empty. Scan the joint first.")
     if model_kind(surface) == "shell":
         surface = matching_side(surface, side)
     matched = matching_side(reference, side)
+    expected = ExpectedError(
+        scan_errors(surface, budget, should_register), model_errors or reference_errors(matched)
+    )
     all_parts = all_parts or (breaks is not None and len(breaks) > 0)
     if should_register:
         registration, is_other = _register_scan(surface, matched, start, breaks, all_parts)
@@ -176,7 +198,10 @@ def compare_surfaces(
             f"The two models lie {distances_mm.min():.0f} mm apart. Let them be registered, or check "
             "whether the files are RAS or LPS (--reference-space)."
         )
-    seen = _seen_part(surface.with_vertices(~is_other) if is_other.any() else surface, matched)
+    surface = with_misfit_maps(surface, expected)
+    own = surface.with_vertices(~is_other) if is_other.any() else surface
+    intact = own if breaks is None else _largest_piece(own, breaks)
+    seen = _seen_part(own, matched)
     return Comparison(
         us_to_reference=Distances.of(distances_mm[~is_other]),
         whole_scan=Distances.of(distances_mm),
@@ -185,6 +210,7 @@ def compare_surfaces(
         coverage=seen.share,
         side=side,
         registration=registration,
+        misfit=judge_misfit(own, intact, matched, expected, may_be_mirrored=should_register),
         surface=surface,
         registered=reference.moved(registration.reference_to_us),
     )
@@ -200,12 +226,8 @@ def _register_scan(
         return replace(register(patch_of(parts), matched, start), on_intact_part=breaks is not None)
 
     if all_parts:
-        match = Match(fit(surface), np.zeros(len(surface.vertices), bool))
-    else:
-        match = match_bone(surface, matched, start, fit)
-    if start is None:
-        _refuse_mirror_image(patch_of(surface.with_vertices(~match.is_other)), matched, match.registration)
-    return match
+        return Match(fit(surface), np.zeros(len(surface.vertices), bool))
+    return match_bone(surface, matched, start, fit)
 
 
 def _largest_piece(surface: Surface, breaks: np.ndarray) -> Surface:
@@ -222,19 +244,6 @@ def _largest_piece(surface: Surface, breaks: np.ndarray) -> Surface:
         if is_cut.mean() < _MOST_CUT_SHARE:
             surface = surface.with_vertices(~is_cut)
     return surface.with_vertices(surface.parts == 1)
-
-
-def _refuse_mirror_image(surface: Surface, matched: Surface, found: Registration) -> None:
-    residual_mm = found.median_residual_mm or 0.0
-    if residual_mm <= _MIRROR_TRIAL_MM:
-        return
-    mirrored_mm = register(surface, matched.moved(MIRROR)).median_residual_mm or 0.0
-    if mirrored_mm < _MIRROR_RESIDUAL_SHARE * residual_mm:
-        raise InputError(
-            f"The reference fits far better mirrored (median {mirrored_mm:.2f} mm against "
-            f"{residual_mm:.2f} mm). If it is the other limb, add --mirror-reference; "
-            "otherwise check the sweep's image orientation and calibration."
-        )
 
 
 def _with_distance_maps(surface: Surface, reference: Surface) -> Surface:

@@ -1,9 +1,12 @@
 """Compare two models."""
 
+import json
+import logging
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from ..core.errors import InputError
 from ..io.cuts import Boxes, cut_files, cuts_of, left_by_cuts
 from ..io.inputs import identify
 from ..io.meshes import write_stl, write_vtp
@@ -11,8 +14,13 @@ from ..io.output import check_writable, reserved, staged, write_json
 from ..io.results import RESULT_FILES, describe_surface, result_paths, results_document
 from ..report.page import write_report
 from .distances import Comparison
+from .expected_error import Budget
 from .reference import Model, Reference
 from .reference_model import load_model, load_reference
+
+_SCAN_MESHES = ("surface.stl", "surface.vtp", "articular.vtp", "bone-side.stl")  # of a result's folder
+_MIRROR_REFUSAL_MM = 0.15  # with a larger median residual, distances to the wrong side's model mean nothing
+_logger = logging.getLogger(__name__)
 
 
 def compare(
@@ -49,7 +57,11 @@ def compare(
     model = load_reference(reference)
     surface, is_marked = load_model(mesh, reference.space)
     model.check_space(is_marked, mesh_path.name if mesh_path else "")
-    comparison = model.compare(left_by_cuts(surface, cuts), reference.surface or "articular")
+    budget = _budget_beside(mesh_path) if mesh_path else None
+    comparison = model.compare(left_by_cuts(surface, cuts), reference.surface or "articular", budget=budget)
+    misfit, residual_mm = comparison.misfit, comparison.registration.median_residual_mm or 0.0
+    if misfit.cause == "mirrored" and residual_mm > _MIRROR_REFUSAL_MM and reference.landmarks is None:
+        raise InputError(misfit.message)
     if out is not None:
         inputs = {
             "mesh": identify(mesh_path).label("mesh", keep_names) if mesh_path else None,
@@ -63,6 +75,18 @@ def compare(
         )
         write_comparison(Path(out), comparison, results, overwrite)
     return comparison
+
+
+def _budget_beside(mesh: Path) -> Budget | None:
+    """The error budget of the scan whose folder a surface lies in, if it does."""
+    if mesh.name not in _SCAN_MESHES:
+        return None
+    try:
+        budget = json.loads(mesh.with_name("results.json").read_text(encoding="utf-8-sig"))["error_budget"]
+        return {name: {"mm": float(entry["mm"])} for name, entry in budget.items() if entry["mm"] is not None}
+    except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
+        _logger.info("No scan's results lie beside the surface, so its error is assumed: %s", error)
+        return None
 
 
 def write_comparison(out: Path, comparison: Comparison, results: dict[str, Any], overwrite: bool) -> None:

@@ -72,6 +72,18 @@ class Reference:
             "Count every separate part of the scan, even those that seem to be other bones.",
         ),
     )
+    error_mm: float | None = offered(
+        None,
+        Option(
+            "--reference-error",
+            "Model's error",
+            "How far the model may lie from this limb's true surface, as an RMS. By default its voxels "
+            "decide, or 0.1 mm for a mesh, with 0.4 mm for the other limb.",
+            limits=(0, 5),
+            unit="mm",
+            panel="none",
+        ),
+    )
 
     def __post_init__(self) -> None:
         check_options(self)

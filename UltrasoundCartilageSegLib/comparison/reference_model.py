@@ -11,8 +11,9 @@ from ..core.surface import Surface
 from ..core.tissues import Side, Tissue
 from ..core.transforms import MIRROR, apply
 from ..io.inputs import InputFile, identify
-from ..io.meshes import Space, read_mesh
+from ..io.meshes import Space, is_label_map, read_mesh, read_segment
 from .distances import Comparison, compare_surfaces
+from .expected_error import Budget, reference_errors
 from .reference import Model, Reference
 from .registration import fit_landmarks
 from .sides import model_kind
@@ -26,6 +27,7 @@ class ReferenceModel:
     as_given: Surface  # before any mirroring
     is_marked: bool  # whether its file says if it is RAS or LPS
     file: InputFile | None
+    voxel_mm: tuple[float, ...] | None = None  # of the label map that it outlines
 
     @property
     def mirroring(self) -> np.ndarray:
@@ -70,13 +72,16 @@ class ReferenceModel:
             )
         return wanted or tissue.outer_side
 
-    def compare(self, surface: Surface, side: Side, breaks: np.ndarray | None = None) -> Comparison:
+    def compare(
+        self, surface: Surface, side: Side, breaks: np.ndarray | None = None, budget: Budget | None = None
+    ) -> Comparison:
         """Register the model to a surface, unless its options say not to, and measure the distances.
 
         Args:
             surface: The ultrasound surface.
             side: The model's side to match.
             breaks: The points of any fracture lines, in RAS millimetres. Only the intact part is then fitted.
+            budget: The scan's own account of its errors, if it has one.
         """
         start = None
         if self.options.landmarks is not None:
@@ -84,8 +89,10 @@ class ReferenceModel:
             start = fit_landmarks(apply(self.mirroring, on_model), on_scan)
         if breaks is None and self.options.intact_part:
             breaks = np.zeros((0, 3))
+        options = self.options
+        errors = reference_errors(self.mesh, self.voxel_mm, options.mirror, options.error_mm)
         return compare_surfaces(
-            surface, self.mesh, side, self.options.register, start, breaks, self.options.all_parts
+            surface, self.mesh, side, options.register, start, breaks, options.all_parts, budget, errors
         )
 
     def describe(self, keep_names: bool) -> dict[str, Any]:
@@ -115,7 +122,12 @@ def load_reference(reference: Reference) -> ReferenceModel:
     """
     if reference.model is None:
         raise InputError("The reference model is no longer in the scene. Pick it, and compare again.")
-    mesh, is_marked = load_model(reference.model, reference.space, reference.segment)
+    if reference.path and is_label_map(reference.path):
+        from ..io.polydata import outline
+
+        mask = read_segment(reference.path, reference.segment)
+        return ReferenceModel(reference, outline(mask), True, identify(reference.path), mask.voxel_mm)
+    mesh, is_marked = load_model(reference.model, reference.space)
     return ReferenceModel(reference, mesh, is_marked, identify(reference.path) if reference.path else None)
 
 
@@ -132,12 +144,11 @@ def load_reference_for(reference: Reference, tissue: Tissue) -> ReferenceModel:
     return model
 
 
-def load_model(model: Model, space: Space | None = None, segment: str | None = None) -> tuple[Surface, bool]:
+def load_model(model: Model, space: Space | None = None) -> tuple[Surface, bool]:
     """A mesh in RAS, and whether its space was stated.
 
     Args:
         model: A mesh, which is taken as it is, or a file.
         space: That of a file with no SPACE= mark; LPS by default.
-        segment: One of a .seg.nrrd's segments.
     """
-    return (model, True) if isinstance(model, Surface) else read_mesh(model, space, segment)
+    return (model, True) if isinstance(model, Surface) else read_mesh(model, space)

@@ -10,6 +10,7 @@ import numpy as np
 from ..core.errors import InputError
 from ..core.surface import Surface
 from ..core.transforms import RAS_TO_LPS, unit
+from ..core.volume import Volume
 from .volumes import read_segments
 
 Space = Literal["ras", "lps"]
@@ -53,12 +54,9 @@ def read_mesh(path: Path | str, space: Space | None = None, segment: str | None 
     from .polydata import from_polydata, outline
 
     path = Path(path)
-    if path.stat().st_size > MAX_MESH_BYTES:
-        raise InputError(f"{path.name} is over {MAX_MESH_BYTES >> 20} MB. Crop or decimate it.")
-    if path.name.lower().endswith((".nrrd", ".nii", ".nii.gz")):
-        segments = read_segments(path)
-        mask = segments[_choose_segment(path, list(segments), segment)]
-        return LoadedMesh(outline(mask), states_space=True)
+    if is_label_map(path):
+        return LoadedMesh(outline(read_segment(path, segment)), states_space=True)
+    _check_file_size(path)
     polydata = _read_polydata(path)
     surface = from_polydata(polydata)
     if not len(surface.triangles) or not np.isfinite(surface.vertices).all():
@@ -68,6 +66,32 @@ def read_mesh(path: Path | str, space: Space | None = None, segment: str | None 
     if (stated_space or space) != "ras":
         surface = surface.moved(RAS_TO_LPS)
     return LoadedMesh(surface, states_space=stated_space is not None)
+
+
+def is_label_map(path: Path) -> bool:
+    """Whether a model's file holds voxels and not triangles.
+
+    Args:
+        path: Only its name is read.
+    """
+    return path.name.lower().endswith((".nrrd", ".nii", ".nii.gz"))
+
+
+def read_segment(path: Path, segment: str | None) -> Volume:
+    """Read one segment's mask.
+
+    Args:
+        path: A NRRD or NIfTI segmentation.
+        segment: The segment's name, in any letter case. Needed only if there are several.
+    """
+    _check_file_size(path)
+    segments = read_segments(path)
+    return segments[_choose_segment(path, list(segments), segment)]
+
+
+def _check_file_size(path: Path) -> None:
+    if path.stat().st_size > MAX_MESH_BYTES:
+        raise InputError(f"{path.name} is over {MAX_MESH_BYTES >> 20} MB. Crop or decimate it.")
 
 
 def _check_millimetres(path: Path, surface: Surface) -> None:

@@ -122,7 +122,7 @@ def with_comparison(result: Reconstruction, reference: ReferenceModel) -> Recons
     side = reference.side_for(TISSUES[result.settings.tissue])
     ours = result.bone_side if side == "bone" and result.bone_side else result.surface
     lines = [line.points for line in result.fracture.lines] if result.fracture else []
-    comparison = reference.compare(ours, side, np.vstack(lines) if lines else None)
+    comparison = reference.compare(ours, side, np.vstack(lines) if lines else None, result.error_budget)
     if result.other_bones:
         comparison = comparison.with_apart(result.other_bones)
     settings = result.settings.updated(reference=reference.options)

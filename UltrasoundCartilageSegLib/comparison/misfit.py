@@ -1,0 +1,247 @@
+"""Whether a model misfits a scan by more than their errors explain, where, and what could cause it.
+
+A rigid fit hides most of a wrong size or a wrong side, so the misfit's pattern is tested as well as its size.
+"""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from ..core.surface import Surface
+from ..core.transforms import MIRROR
+from .expected_error import ExpectedError
+from .icp import PatchFit, cell_keys
+from .registration import register
+
+Cause = Literal["mirrored", "scale", "fragment", "shape"]
+
+_SMOOTHING_MM = 0.8  # SD of the averaging that takes the scan's speckle out of the misfit
+_MOST_SMOOTHING_ROUNDS = 50  # bounds the time for a very fine mesh
+_VARIANCE_PER_ROUND = 1 / 3  # of squared edge lengths, by which one round of averaging spreads a value
+_LIMIT_SDS = 2  # the right model lies within this many expected errors in 95% of places
+_GROSS_SDS = 4  # and beyond this many nowhere but in specks
+_LEAST_GROSS_MM2 = 10.0  # a smaller area is such a speck, as at the scan's rim
+_LEAST_GROSS_SHARE = 0.01  # of the scan's area, since a long scan has more specks
+_MEDIAN_PER_SD = 0.675  # of a Gaussian error's size
+_REGION_MM = 3.0  # the side of the cubes in which residuals are averaged when a cause is tried
+_LEAST_SCALE_ERROR = 0.025  # half of the 5% to be caught; the right model's estimate is within about 1%
+_EXPLAINED_SHARE = 0.75  # a cause must leave under this share of the RMS misfit, or about half its square
+_EXPLAINED_SDS = 1.5  # and under this many expected errors, or it only bends one wrong shape towards another
+_MIRROR_TRIAL_SHARE = 0.75  # of the scan's error; a closer fit is not tried mirrored, which saves time
+_LEAST_RESIDUAL_MM = 0.02  # a smaller one says more about the two meshes than about the bone
+
+
+@dataclass(frozen=True)
+class Misfit:
+    """What lies between a scan and a model beyond the scan's speckle."""
+
+    expected: ExpectedError
+    rms_mm: float
+    area_mm2: float  # that lies further than `limit_mm` from the model
+    largest_mm: float
+    largest_at: tuple[float, ...]  # RAS mm
+    cause: Cause | None  # the likeliest; None if the errors explain the misfit
+    scale: float | None = None  # the model's size over the scan's, if that is the cause
+    explained_rms_mm: float | None = None  # what is left once the model is mirrored or scaled
+
+    @property
+    def limit_mm(self) -> float:
+        """The distance beyond which a place counts as not fitting."""
+        return _LIMIT_SDS * self.expected.total_mm
+
+    @property
+    def message(self) -> str:
+        """The verdict for the report and the panel, with its likely causes and what was assumed."""
+        expected_mm = self.expected.total_mm
+        if self.cause is None:
+            sentences = [
+                f"The model fits the scan within their own errors ({self.rms_mm:.2f} mm RMS, where "
+                f"{expected_mm:.2f} mm is expected). A smaller difference cannot be seen."
+            ]
+        else:
+            sentences = [self._finding, self._place, self._advice]
+        return " ".join(filter(None, [*sentences, *self.expected.assumptions]))
+
+    def to_dict(self) -> dict[str, Any]:
+        """What results.json holds under `comparison.misfit`."""
+        return {
+            "rms_mm": self.rms_mm,
+            "limit_mm": self.limit_mm,
+            "area_beyond_limit_mm2": self.area_mm2,
+            "largest_mm": self.largest_mm,
+            "largest_at_ras_mm": list(self.largest_at),
+            "likely_cause": self.cause,
+            "scale": self.scale,
+            "message": self.message,
+        }
+
+    @property
+    def _finding(self) -> str:
+        left = f"from {self.rms_mm:.2f} to {self.explained_rms_mm or 0:.2f} mm RMS"
+        if self.cause == "fragment":
+            return "Part of the scan lies off the model, though the rest fits it."
+        if self.cause == "mirrored":
+            return (
+                f"The model does not match the scan: it fits better mirrored, which takes the misfit {left}."
+            )
+        if self.scale is not None:
+            size = f"{abs(self.scale - 1):.0%} too {'large' if self.scale > 1 else 'small'}"
+            return f"The model does not match the scan: it seems {size}. Scaling it takes the misfit {left}."
+        return (
+            f"The model does not match the scan: they differ by more than their own errors explain "
+            f"({self.rms_mm:.2f} mm RMS, where {self.expected.total_mm:.2f} mm is expected)."
+        )
+
+    @property
+    def _place(self) -> str | None:
+        if round(self.area_mm2) == 0:
+            return None
+        return (
+            f"{self.area_mm2:.0f} mm² lies over {self.limit_mm:.2f} mm from the model, "
+            f"and up to {self.largest_mm:.1f} mm."
+        )
+
+    @property
+    def _advice(self) -> str:
+        return _ADVICE[self.cause] if self.cause else ""
+
+
+_ADVICE = {
+    "fragment": "A displaced fragment or a defect looks like this, as does a model that ends there.",
+    "mirrored": (
+        "Either the model is of the other side (check --mirror-reference), or the ultrasound image is "
+        "flipped (check its orientation and the calibration)."
+    ),
+    "scale": (
+        "Check that it is this patient's and recent, its voxel size, and the pixel size in the probe's "
+        "calibration."
+    ),
+    "shape": (
+        "It may be another person's or the other side's, or of the wrong scale. Otherwise a fragment may be "
+        "displaced, the image flipped or the calibration wrong, or the limb may have moved."
+    ),
+}
+
+
+def with_misfit_maps(surface: Surface, expected: ExpectedError) -> Surface:
+    """A copy with `misfit_mm`, the signed distance without speckle, and `excess_mm`, its size over the limit.
+
+    Args:
+        surface: The scan, with its maps `signed_distance_mm` and `compared`.
+        expected: The errors that set the limit.
+    """
+    starts, ends = surface.vertices[surface.edges.T]
+    round_mm2 = _VARIANCE_PER_ROUND * np.mean(np.sum((starts - ends) ** 2, axis=1))
+    rounds = int(min(_SMOOTHING_MM**2 / round_mm2, _MOST_SMOOTHING_ROUNDS))
+    misfit_mm = surface.smoothed(surface.maps["signed_distance_mm"], rounds)
+    excess_mm = (np.abs(misfit_mm) - _LIMIT_SDS * expected.total_mm).clip(0) * surface.maps["compared"]
+    return surface.with_maps(misfit_mm=misfit_mm, excess_mm=excess_mm)
+
+
+def judge_misfit(
+    scan: Surface, intact: Surface, model: Surface, expected: ExpectedError, may_be_mirrored: bool
+) -> Misfit:
+    """Set a misfit against the expected error, and look for its cause.
+
+    Args:
+        scan: The compared parts, with the maps of `with_misfit_maps`.
+        intact: The part of them that is not known to be displaced, with the same maps.
+        model: The matching side of the reference, where it was compared.
+        expected: The errors of both.
+        may_be_mirrored: Whether to try the model's mirror image, which takes another registration.
+    """
+    sizes_mm, expected_mm = np.abs(scan.maps["misfit_mm"]), expected.total_mm
+    cause: Cause | None = None
+    scale, left_mm = _scale_error(intact, model, expected_mm)
+    if scale is not None:
+        cause = "scale"
+    elif may_be_mirrored and (left_mm := _mirrored_rms_mm(intact, model, expected)) is not None:
+        cause = "mirrored"
+    elif _is_too_large(scan, expected_mm):
+        is_local = not _is_too_large(intact, expected_mm) or _is_gross_in_part(intact, expected_mm)
+        cause = "fragment" if is_local else "shape"
+    return Misfit(
+        expected=expected,
+        rms_mm=_rms_mm(scan),
+        area_mm2=float(scan.vertex_areas @ (scan.maps["excess_mm"] > 0)),
+        largest_mm=float(sizes_mm.max()),
+        largest_at=tuple(scan.vertices[sizes_mm.argmax()].tolist()),
+        cause=cause,
+        scale=scale,
+        explained_rms_mm=left_mm,
+    )
+
+
+def _rms_mm(scan: Surface) -> float:
+    return float(np.sqrt(np.average(scan.maps["misfit_mm"] ** 2, weights=scan.vertex_areas)))
+
+
+def _is_too_large(scan: Surface, expected_mm: float) -> bool:
+    return _rms_mm(scan) > expected_mm or _has_gross_area(scan, expected_mm)
+
+
+def _has_gross_area(scan: Surface, expected_mm: float) -> bool:
+    area_mm2 = scan.vertex_areas @ (np.abs(scan.maps["misfit_mm"]) > _GROSS_SDS * expected_mm)
+    return bool(area_mm2 > max(_LEAST_GROSS_MM2, _LEAST_GROSS_SHARE * scan.area_mm2))
+
+
+def _is_gross_in_part(scan: Surface, expected_mm: float) -> bool:
+    """Whether one part lies far off, while the rest fits as the right model would."""
+    sizes_mm = np.abs(scan.maps["misfit_mm"])
+    is_close = sizes_mm < _MEDIAN_PER_SD * expected_mm
+    is_rest = sizes_mm <= _GROSS_SDS * expected_mm
+    close_mm2, rest_mm2 = scan.vertex_areas @ is_close, scan.vertex_areas @ is_rest
+    return _has_gross_area(scan, expected_mm) and close_mm2 > rest_mm2 / 2
+
+
+class _Regions:
+    """A scan's residuals against a model, averaged over small cubes, and how motions would change them."""
+
+    def __init__(self, scan: Surface, model: Surface) -> None:
+        fit = PatchFit(scan, model)
+        signed_mm, jacobian = fit.residuals(np.eye(4))
+        arms = fit.points - fit.centre
+        _, regions, sizes = np.unique(cell_keys(arms, _REGION_MM), return_inverse=True, return_counts=True)
+        growth = np.einsum("ni,ni->n", arms, jacobian[:, 3:])
+        columns = (signed_mm, *jacobian.T, np.ones(len(arms)), growth)
+        # Weighted so that the length of a column is its RMS over the scan.
+        table = np.column_stack([np.bincount(regions, each) for each in columns])
+        table /= np.sqrt(sizes * len(arms))[:, None]
+        self.residuals_mm, self.changes = table[:, 0], table[:, 1:]
+        self.radius_mm = float(np.sqrt(arms.var(0).sum()))
+
+    def fitted(self, count: int) -> tuple[np.ndarray, float]:
+        """The best mix of the first changes (six rigid ones, an offset, growth), and the RMS it leaves."""
+        amounts = np.linalg.lstsq(self.changes[:, :count], self.residuals_mm)[0]
+        return amounts, float(np.linalg.norm(self.residuals_mm - self.changes[:, :count] @ amounts))
+
+
+def _explains(before_mm: float, after_mm: float, expected_mm: float) -> bool:
+    limit_mm = min(_EXPLAINED_SHARE * before_mm, _EXPLAINED_SDS * expected_mm)
+    return max(after_mm, _LEAST_RESIDUAL_MM) < limit_mm
+
+
+def _scale_error(
+    scan: Surface, model: Surface, expected_mm: float
+) -> tuple[float, float] | tuple[None, None]:
+    """The model's size over the scan's and the RMS left without it, if a wrong size explains the misfit.
+
+    An even offset is fitted too, since the scan's own error in depth gives one.
+    """
+    regions = _Regions(scan, model)
+    (*_, growth), after_mm = regions.fitted(8)
+    is_large = abs(growth) > max(_LEAST_SCALE_ERROR, expected_mm / regions.radius_mm)
+    if is_large and _explains(regions.fitted(7)[1], after_mm, expected_mm):
+        return float(1 - growth), after_mm
+    return None, None
+
+
+def _mirrored_rms_mm(scan: Surface, model: Surface, expected: ExpectedError) -> float | None:
+    """What the model's mirror image leaves of the misfit, if it explains it."""
+    if _rms_mm(scan) <= _MIRROR_TRIAL_SHARE * expected.scan_mm:
+        return None
+    mirrored = model.moved(MIRROR)
+    mirrored = mirrored.moved(register(scan, mirrored).reference_to_us)
+    before_mm, after_mm = (_Regions(scan, each).fitted(6)[1] for each in (model, mirrored))
+    return after_mm if _explains(before_mm, after_mm, expected.total_mm) else None
