@@ -6,8 +6,8 @@ from scipy.ndimage import maximum_filter1d
 
 from ..core.contours import LEAST_CONFIDENCE
 from ..core.tissues import Tissue
+from ..core.views import Views
 from .tracks import BACK, ON, Tracks, within
-from .views import Views
 
 _NEARBY_LINES = (
     12  # to each side, about 3 mm: half of a gap that is too wide for the network to carry on over

@@ -9,6 +9,7 @@ from scipy.special import expit
 
 from ..core.surface import Surface
 from ..core.tissues import Tissue
+from ..core.views import Views, points_of
 from .continuity import borne_out, prominence
 from .evidence import Votes, votes_at
 from .meshing import mesh
@@ -17,7 +18,6 @@ from .rim import in_fading_rim, in_slanted_rim
 from .surfels import Surfels, surfels_of
 from .swelling import without_swelling
 from .tracks import Tracks, evening_shifts_mm, follow, within
-from .views import Views, points_of
 
 _LEAST_REACH_MM = 1.4  # of the blend between cells; less leaves the contours' noise in the surface
 _REACH_IN_JITTERS = 5.0  # so that the blend spans the layer of cells that noisy frames fill

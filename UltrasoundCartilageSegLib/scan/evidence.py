@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numba
 import numpy as np
 
+from ..core.views import Views, coordinate, line_through
 from .cells import point_keys
-from .views import Views, coordinate, line_through
 
 _SLAB_MM = 0.4  # a frame votes on places this near its plane
 _LEAST_AGREEMENT_MM = 0.9  # a contour this near a place supports it; less, and passes would veto each other

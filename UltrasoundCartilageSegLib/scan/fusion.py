@@ -9,12 +9,12 @@ from ..core.contours import LEAST_CONFIDENCE, Contour, Placed
 from ..core.surface import Surface
 from ..core.tissues import Interface, tissue_named
 from ..core.transforms import unit
+from ..core.views import Views
 from .decision import Decision, trimmed
 from .left_out import LeftOut, account_for
 from .meshing import mesh
 from .surfels import Surfels, merged
 from .tracks import usual_spacing_mm
-from .views import Views
 
 MAX_FRAME_GAP_MM = 2.5  # frames that usually lie further apart could hide a break between any two
 _PREVIEW_CONTEXT = 8  # earlier frames that are decided on again with new ones, to speak for them

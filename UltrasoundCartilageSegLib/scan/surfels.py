@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..core.views import Views
 from .cells import point_keys
 from .continuity import bridged_log_odds
 from .tracks import Tracks
-from .views import Views
 
 CELL_MM = 0.4  # also the mesh's spacing; memory and time grow with its inverse square
 _FAINT_WEIGHT = 0.5  # of a point that its frame does not vouch for, whose depth is less exact

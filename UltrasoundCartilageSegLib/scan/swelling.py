@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.special import expit
 
+from ..core.views import Views, points_of
 from .nearby import sums_around
-from .views import Views, points_of
 
 _REACH_MM = 4.0  # of the comparison; it spans a run of faint frames from both sides
 _CELL_MM = 1.2  # a layer's thickness changes little within this

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.ndimage import median_filter
 
 from ..core.tissues import Tissue
-from .views import Views, coordinate, line_through, points_of
+from ..core.views import Views, coordinate, line_through, points_of
 
 BACK = 0  # the row of a track's arrays that leads to the frame before
 ON = 1  # and to the frame after

@@ -7,9 +7,9 @@ import numba
 import numpy as np
 from scipy.special import logit
 
-from ..core.contours import LEAST_CONFIDENCE, Candidates, Contour
-from ..core.tissues import Interface, tissue_with
-from ..core.transforms import unit
+from .contours import LEAST_CONFIDENCE, Candidates, Contour
+from .tissues import Interface, tissue_with
+from .transforms import unit
 
 _SUREST = 0.9995  # keeps log-odds finite
 
