@@ -39,7 +39,7 @@ class Tissue:
     speed_m_s: float | None = None  # of sound within a layer
     least_jitter_mm: float = 0.0  # of its contours from frame to frame, even under exact poses
     trim_mm: float = 0.0  # how much of a fading end of a band, or rim of a surface, may be trimmed
-    is_joint_surface: bool = False  # whether to look for fractures and for the forearm's bones
+    is_joint_surface: bool = False  # whether to look for the forearm's bones
     if_not_found: str = "check the depth"  # what else to try, as the end of a sentence
 
     @property

@@ -8,6 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+from scipy.spatial import cKDTree
 
 from ..comparison.reference_model import ReferenceModel
 from ..core.acoustics import SCANNER_SPEED_M_S, Speeds
@@ -18,9 +19,10 @@ from ..core.rejections import Reason, Rejection, count_of, explain_rejections, n
 from ..core.surface import Surface, joined
 from ..core.tissues import TISSUES
 from ..findings.error_budget import error_budget
-from ..findings.fracture import assess
+from ..findings.fracture import assess, with_marks
 from ..findings.other_bones import other_bones
 from ..findings.thickness import thickness_map
+from ..findings.verdict import Doubt, Suspect
 from ..io.cuts import after_cuts, left_by_cuts
 from ..poses.job import refine
 from ..poses.refinement import Refinement
@@ -69,9 +71,8 @@ def build_result(scan: Scan, reference: ReferenceModel | None = None) -> Reconst
 
 def _with_kept_apart(result: Reconstruction, other: Reconstruction) -> Reconstruction:
     """A break in a sweep that is kept apart is still a break, so its findings count with the rest."""
-    fracture = result.fracture.joined(other.fracture) if result.fracture and other.fracture else None
     surfaces = [each for each in (result.kept_apart, other.surface) if each]
-    return replace(result, kept_apart=joined(surfaces), fracture=fracture)
+    return replace(result, kept_apart=joined(surfaces), fracture=result.fracture.joined(other.fracture))
 
 
 def _result_of(scan: Scan, refinement: Refinement) -> Reconstruction:
@@ -87,11 +88,11 @@ def _result_of(scan: Scan, refinement: Refinement) -> Reconstruction:
     points = ContourPoints.of(placed, tissue.outer, 1 + len(placed) // _FRAMES_AT_FULL_DENSITY)
     if tissue.inner is not None:
         surface = surface.with_maps(thickness_mm=thickness_map(surface, points, settings.speeds))
-    fracture = (
-        assess(surface, placed, points, refinement.after_mm or 0.0) if tissue.is_joint_surface else None
-    )
-    if fracture and refinement.doubtful_step:
-        fracture = replace(fracture, unresolved=[*fracture.unresolved, refinement.doubtful_step.points])
+    fracture, surface = assess(surface, placed, tissue, fusion.frame_gap_mm, _beside(whole, surface))
+    if refinement.doubtful_step:
+        moved = Suspect(refinement.doubtful_step.points, Doubt.MOVED)
+        fracture = replace(fracture, suspects=(*fracture.suspects, moved))
+        surface = with_marks(surface, fracture)
     lag_sd_s = (refinement.correction or {}).get("lag_sd_s")
     budget = error_budget(surface, placed, points, settings.speeds, refinement.after_mm, lag_sd_s)
     return Reconstruction(
@@ -121,7 +122,7 @@ def with_comparison(result: Reconstruction, reference: ReferenceModel) -> Recons
     """
     side = reference.side_for(TISSUES[result.settings.tissue])
     ours = result.bone_side if side == "bone" and result.bone_side else result.surface
-    lines = [line.points for line in result.fracture.lines] if result.fracture else []
+    lines = [line.points for line in result.fracture.lines]
     comparison = reference.compare(ours, side, np.vstack(lines) if lines else None, result.error_budget)
     if result.other_bones:
         comparison = comparison.with_apart(result.other_bones)
@@ -152,6 +153,11 @@ def _final_surfaces(whole: Surface, fusion: Fusion, scan: Scan) -> _Surfaces:
     if bone_side and len(beneath := bone_side.vertices):
         bone_side = bone_side.with_vertices(own.closest(beneath)[0] < others.closest(beneath)[0])
     return _Surfaces(own, bone_side, others)
+
+
+def _beside(whole: Surface, part: Surface) -> np.ndarray:
+    """The vertices that were cut away or set apart."""
+    return whole.vertices[cKDTree(part.vertices).query(whole.vertices)[0] > 0]
 
 
 def _describe_inference(segmenter: "Segmenter | None", keep_names: bool) -> dict[str, Any]:

@@ -16,7 +16,7 @@ from ..core.rejections import Rejection, describe_left_out
 from ..core.surface import Surface
 from ..core.volume import Volume
 from ..findings.error_budget import budget_entry
-from ..findings.fracture import Findings
+from ..findings.verdict import Findings
 from ..io.results import describe_surface, results_document
 from ..poses.refinement import Refinement
 from ..report.samples import Sample
@@ -35,7 +35,7 @@ class Reconstruction:
     surface: Surface  # the articular surface, or the bone's
     bone_side: Surface | None  # the cartilage's underside
     other_bones: Surface | None
-    fracture: Findings | None  # None where the tissue is not assessed for fractures
+    fracture: Findings
     refinement: Refinement
     error_budget: Mapping[str, Any]
     frames_used: int
@@ -94,8 +94,9 @@ class Reconstruction:
 
     @property
     def summary(self) -> str:
-        """The notes and the main figures, without the comparison."""
+        """The verdict, the notes and the main figures, without the comparison."""
         lines = [
+            self.fracture.message,
             *self.notes,
             f"Frames: {self.frames_used} used{describe_left_out(self.frames_rejected)}",
             f"Surface: {self.surface.area_mm2:.0f} mm², {self.surface.length_mm:.0f} mm long",
@@ -104,8 +105,6 @@ class Reconstruction:
         ]
         if (median_mm := self.thickness["median_mm"]) is not None:
             lines.append(f"Thickness: median {median_mm:.2f} mm")
-        if self.fracture:
-            lines.append(self.fracture.message)
         return "\n".join(lines)
 
     def __str__(self) -> str:
@@ -114,7 +113,6 @@ class Reconstruction:
     def to_dict(self) -> dict[str, Any]:
         """What results.json holds, as a copy of its own."""
         keep_names = self.settings.keep_names
-        not_assessed = dict.fromkeys(("max_step_mm", "max_gap_mm", "assessed_area_mm2"))
         document = results_document(
             frames={
                 "total": self.frames_used + sum(self.frames_rejected.values()),
@@ -125,7 +123,7 @@ class Reconstruction:
             left_out=self.left_out.to_dict(),
             comparison=self.comparison.to_dict() if self.comparison else None,
             thickness=self.thickness,
-            fracture=self.fracture.to_dict() if self.fracture else not_assessed,
+            fracture=self.fracture.to_dict(),
             refinement=self.refinement.to_dict(),
             error_budget={**self.error_budget, "registration": self._registration_error()},
             notes=self.notes,

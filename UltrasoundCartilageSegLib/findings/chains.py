@@ -1,0 +1,50 @@
+"""Groups and orders points that lie along lines."""
+
+import numpy as np
+from scipy.sparse import coo_array, csgraph
+from scipy.spatial import cKDTree
+
+
+def chains(points: np.ndarray, link_mm: float, shortest_mm: float) -> list[np.ndarray]:
+    """The indices of each connected group of points, in order along its longest axis.
+
+    Args:
+        points: (points, 3) millimetres.
+        link_mm: Points this close belong to one group.
+        shortest_mm: A group that spans less is left out.
+    """
+    if len(points) < 2:
+        return []
+    pairs = cKDTree(points).query_pairs(link_mm, output_type="ndarray")
+    graph = coo_array((np.ones(len(pairs), bool), tuple(pairs.T)), shape=(len(points),) * 2)
+    count, labels = csgraph.connected_components(graph, directed=False)
+    found = []
+    for group in (np.flatnonzero(labels == label) for label in range(count)):
+        if len(group) > 1 and np.ptp(along_mm := points[group] @ longest_axis(points[group])) >= shortest_mm:
+            found.append(group[np.argsort(along_mm)])
+    return found
+
+
+def longest_axis(points: np.ndarray) -> np.ndarray:
+    """The direction in which points spread most.
+
+    Args:
+        points: (points, 3), at least one.
+    """
+    offsets = points - points.mean(0)
+    return np.linalg.eigh(offsets.T @ offsets)[1][:, -1]
+
+
+def spaced(points: np.ndarray, apart_mm: float) -> np.ndarray:
+    """The indices of some points that lie apart, so that every other one is near one of them.
+
+    Args:
+        points: (points, 3) millimetres.
+        apart_mm: How far apart, and how near.
+    """
+    tree, is_free, chosen = cKDTree(points), np.ones(len(points), bool), []
+    for index, point in enumerate(points):
+        if is_free[index]:
+            chosen.append(index)
+            is_free[tree.query_ball_point(point, apart_mm)] = False
+    return np.array(chosen, int)

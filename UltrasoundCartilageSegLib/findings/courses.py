@@ -1,0 +1,81 @@
+"""The places where frames show the surface continuous, and the directions in which they do."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.spatial import cKDTree
+
+from ..core.surface import Surface
+from ..core.transforms import unit
+from .limits import Limits
+from .profiles import Profiles
+
+_STRIDE = 3  # scan lines from one point to the next, about 0.7 mm
+_SAME_WAY_COS = np.cos(np.radians(20))  # frames whose widths lie nearer than this count as one direction
+
+
+@dataclass(frozen=True, eq=False)
+class Courses:
+    """Points along the continuous stretches of contour, one a row, in reference millimetres."""
+
+    frames: np.ndarray
+    points: np.ndarray
+    ways: np.ndarray  # (all frames, 3) the direction of each frame's width
+    planes: np.ndarray  # (all frames, 3) and the normal of its plane
+
+    @classmethod
+    def of(cls, profiles: Profiles, is_continuous: np.ndarray) -> "Courses":
+        """Gather the points.
+
+        Args:
+            profiles: The frames.
+            is_continuous: (frames, scan lines).
+        """
+        frames, lines = np.nonzero(is_continuous)
+        frames, lines = (each[(frames + lines) % _STRIDE == 0] for each in (frames, lines))
+        axes = profiles.views.plane_to_reference[:, :3]
+        points = profiles.placed(frames, lines, profiles.top_mm[frames, lines])[0]
+        return cls(frames, points, axes[..., 0], axes[..., 2])
+
+    @cached_property
+    def _tree(self) -> cKDTree:
+        return cKDTree(self.points, balanced_tree=False)
+
+    def frames_near(self, points: np.ndarray, reach_mm: float) -> np.ndarray:
+        """The frames that run on near any of some points, each once.
+
+        Args:
+            points: (points, 3).
+            reach_mm: How near.
+        """
+        return np.unique(
+            self.frames[np.concatenate(self._tree.query_ball_point(points, reach_mm)).astype(int)]
+        )
+
+    def over(self, surface: Surface, limits: Limits) -> tuple[np.ndarray, np.ndarray]:
+        """Whether the frames run on past each vertex at all, and whether they do in two directions.
+
+        Args:
+            surface: The one that they made.
+            limits: They pass near enough if the shortest break could not lie between two of them.
+        """
+        directions, left = [], np.ones(len(self.frames), bool)
+        while left.any():
+            is_alike = np.abs(self.ways @ self.ways[self.frames[left.argmax()]]) > _SAME_WAY_COS
+            own = np.flatnonzero(left & is_alike[self.frames])
+            left[own] = False
+            tree = cKDTree(self.points[own], balanced_tree=False)
+            apart_mm, nearest = tree.query(
+                surface.vertices, distance_upper_bound=limits.shortest_break_mm / 2
+            )
+            planes = self.planes[self.frames[own[nearest.clip(0, len(own) - 1)]]]
+            directions.append(
+                np.where(np.isfinite(apart_mm)[:, None], unit(np.cross(planes, surface.normals)), np.nan)
+            )
+        is_seen, is_crossed = np.zeros((2, len(surface.vertices)), bool)
+        for index, first in enumerate(directions):
+            is_seen |= np.isfinite(first[:, 0])
+            for second in directions[:index]:
+                is_crossed |= np.abs((first * second).sum(1)) < np.cos(np.radians(limits.least_turn_deg))
+        return is_seen, is_crossed

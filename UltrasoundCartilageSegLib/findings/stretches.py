@@ -1,0 +1,106 @@
+"""Cuts contours into the stretches along which they run on smoothly."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import ndimage
+
+SHORTEST_LINES = 5  # about 1.2 mm; a shorter stretch has no dependable slope
+_SPAN = 3  # spacings of scan lines over which a step is blurred
+_FLANK = 4  # and those on either side that give the surface's own slope
+_LEAST_JUMP_MM = 0.25  # over that span, beyond that slope; the flank of a smooth ridge has up to this much
+_WALL_MM = 0.6  # between two scan lines; no surface that gives an echo is so steep
+
+
+class Stretches(NamedTuple):
+    """Runs of scan lines, in the order of their frames and of their places in them."""
+
+    frames: np.ndarray
+    firsts: np.ndarray
+    lasts: np.ndarray
+
+    @classmethod
+    def of(cls, is_seen: np.ndarray, is_cut: np.ndarray) -> "Stretches":
+        """Find every run.
+
+        Args:
+            is_seen: (frames, scan lines): whether each belongs to one.
+            is_cut: Likewise: whether each is parted from the one before it.
+        """
+        is_joined = is_seen[:, 1:] & is_seen[:, :-1] & ~is_cut[:, 1:]
+        frames, firsts = np.nonzero(is_seen & ~np.pad(is_joined, ((0, 0), (1, 0))))
+        return cls(frames, firsts, np.nonzero(is_seen & ~np.pad(is_joined, ((0, 0), (0, 1))))[1])
+
+    @property
+    def counts(self) -> np.ndarray:
+        """Each one's number of scan lines."""
+        return self.lasts - self.firsts + 1
+
+    def at(self, chosen: np.ndarray) -> "Stretches":
+        """Some of them.
+
+        Args:
+            chosen: A mask or indices.
+        """
+        return Stretches(*(each[chosen] for each in self))
+
+    def means(self, values: np.ndarray) -> np.ndarray:
+        """The mean along each.
+
+        Args:
+            values: (frames, scan lines), without NaNs.
+        """
+        sums = np.pad(np.cumsum(values, 1, dtype=float), ((0, 0), (1, 0)))
+        return (sums[self.frames, self.lasts + 1] - sums[self.frames, self.firsts]) / self.counts.clip(1)
+
+    def mask(self, shape: tuple[int, ...]) -> np.ndarray:
+        """Whether each scan line lies in one.
+
+        Args:
+            shape: The numbers of frames and of scan lines.
+        """
+        changes = np.zeros((shape[0], shape[1] + 1), int)
+        np.add.at(changes, (self.frames, self.firsts), 1)
+        np.add.at(changes, (self.frames, self.lasts + 1), -1)
+        return np.cumsum(changes, 1)[:, :-1] > 0
+
+    def neighbours(self) -> tuple["Stretches", "Stretches"]:
+        """Each one that another follows in its frame, and that other."""
+        before = np.flatnonzero(np.diff(self.frames) == 0)
+        return self.at(before), self.at(before + 1)
+
+
+def jumps_mm(depths_mm: np.ndarray) -> np.ndarray:
+    """How far a contour drops just before each scan line, beyond the steeper of its slopes on either side.
+
+    A kink gives 0, and a smooth ridge little, whereas a step gives its height.
+
+    Args:
+        depths_mm: (frames, scan lines), with NaN where there is none.
+    """
+    before, after = _SPAN // 2 + 1, _SPAN // 2
+    far_left, left, right, far_right = (
+        _shifted(depths_mm, each) for each in (-before - _FLANK, -before, after, after + _FLANK)
+    )
+    flanks_mm = (left - far_left) * _SPAN / _FLANK, (far_right - right) * _SPAN / _FLANK
+    return np.nan_to_num(right - left - np.clip(right - left, np.fmin(*flanks_mm), np.fmax(*flanks_mm)))
+
+
+def cuts(depths_mm: np.ndarray) -> np.ndarray:
+    """Whether each scan line's depth is out of line with the one before it.
+
+    Args:
+        depths_mm: (frames, scan lines), with NaN where there is none.
+    """
+    rises_mm, jump_mm = np.nan_to_num(depths_mm - _shifted(depths_mm, -1)), jumps_mm(depths_mm)
+    # A jump shows over the whole span, and is cut once, where it is steepest.
+    steepness = np.where(np.abs(jump_mm) > _LEAST_JUMP_MM, np.abs(jump_mm) + rises_mm * np.sign(jump_mm), 0)
+    is_steepest = (steepness > 0) & (steepness == ndimage.maximum_filter1d(steepness, 2 * _SPAN + 1, axis=1))
+    return is_steepest | (np.abs(rises_mm) > _WALL_MM)
+
+
+def _shifted(values: np.ndarray, lines: int) -> np.ndarray:
+    """Each scan line gets the value of the one so many further on."""
+    reach = abs(lines)
+    padded = np.pad(values, ((0, 0), (reach, reach)), constant_values=np.nan)
+    return padded[:, reach + lines :][:, : values.shape[1]]
