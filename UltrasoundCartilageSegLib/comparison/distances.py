@@ -9,20 +9,16 @@ from ..core.errors import InputError
 from ..core.surface import Surface
 from ..core.tissues import Side
 from .expected_error import Budget, ErrorPart, ExpectedError, reference_errors, scan_errors
-from .matching import Match, match_bone
+from .intact_part import Piece, register_scan
 from .misfit import Misfit, judge_misfit, with_misfit_maps
 from .part_summary import PartSummary
 from .parts import on_other_bones
-from .registration import Registration, register
+from .registration import Registration
 from .sides import matching_side, model_kind
 
 _WHISKER_IQRS = 1.5  # Tukey's rule for a box plot
 _WITHIN_MM = 2  # the limit in the name of `within_2_mm`
 _APART_MM = 15.0  # unregistered models that nowhere come closer are not in one coordinate frame
-_BREAK_EXTENSION_MM = 8  # beyond each end of a fracture line, so that the cut reaches the scan's edge
-_EXTENSION_STEP_MM = 0.5  # between the points of that extension; well under the cut's width
-_CUT_RADIUS_MM = 2  # the surface this near a fracture line is removed, which parts the fragments
-_MOST_CUT_SHARE = 0.7  # of the vertices; a larger cut would leave too little to register, and is not made
 _SAMPLES_PER_MM2 = 6  # of the reference, for the distances back to the scan and for the coverage
 _FEWEST_SAMPLES = 5_000  # keeps the percentiles of a small reference steady
 _MOST_SAMPLES = 40_000  # bounds the time for a whole bone
@@ -95,6 +91,7 @@ class Comparison:
     misfit: Misfit
     surface: Surface  # the whole ultrasound surface, with maps of its distances, misfit and parts
     registered: Surface  # the whole reference, moved onto it
+    pieces: tuple[Piece, ...]  # the part that was fitted, then the fragments; none if all was fitted
 
     @property
     def expected_error_mm(self) -> float:
@@ -169,8 +166,8 @@ def compare_surfaces(
         side: The side to compare, of whichever of the two is a shell.
         should_register: False compares the two where they lie.
         start: A (4, 4) reference-to-scan transform from landmarks, which replaces the global search.
-        breaks: (n, 3) points of fracture lines on the scan, in mm. If given, even empty, only the scan's
-            largest intact part is registered. The distances still include the fragments.
+        breaks: (n, 3) points of fracture lines on the scan, in mm. If given, even empty, or if the model
+            shows a fragment, only the intact part is registered. The distances still include the fragments.
         all_parts: Whether parts that seem to be other bones count too. Beside a fracture line they always do.
         budget: The scan's own account of its errors. Without one, a figure is assumed.
         model_errors: The reference's, if more is known of them than its mesh shows.
@@ -185,10 +182,10 @@ def compare_surfaces(
     )
     all_parts = all_parts or (breaks is not None and len(breaks) > 0)
     if should_register:
-        registration, is_other = _register_scan(surface, matched, start, breaks, all_parts)
+        (registration, is_other), pieces = register_scan(surface, matched, start, breaks, all_parts)
         matched = matched.moved(registration.reference_to_us)
     else:
-        registration = Registration("none", np.eye(4))
+        registration, pieces = Registration("none", np.eye(4)), ()
         is_other = np.zeros(len(surface.vertices), bool) if all_parts else on_other_bones(surface, matched)
 
     surface = _with_distance_maps(surface.with_maps(part=surface.parts, compared=~is_other), matched)
@@ -200,7 +197,7 @@ def compare_surfaces(
         )
     surface = with_misfit_maps(surface, expected)
     own = surface.with_vertices(~is_other) if is_other.any() else surface
-    intact = own if breaks is None else _largest_piece(own, breaks)
+    intact = surface.with_vertices(pieces[0].vertices) if pieces else own
     seen = _seen_part(own, matched)
     return Comparison(
         us_to_reference=Distances.of(distances_mm[~is_other]),
@@ -213,37 +210,8 @@ def compare_surfaces(
         misfit=judge_misfit(own, intact, matched, expected, may_be_mirrored=should_register),
         surface=surface,
         registered=reference.moved(registration.reference_to_us),
+        pieces=pieces,
     )
-
-
-def _register_scan(
-    surface: Surface, matched: Surface, start: np.ndarray | None, breaks: np.ndarray | None, all_parts: bool
-) -> Match:
-    def patch_of(parts: Surface) -> Surface:
-        return parts if breaks is None else _largest_piece(parts, breaks)
-
-    def fit(parts: Surface) -> Registration:
-        return replace(register(patch_of(parts), matched, start), on_intact_part=breaks is not None)
-
-    if all_parts:
-        return Match(fit(surface), np.zeros(len(surface.vertices), bool))
-    return match_bone(surface, matched, start, fit)
-
-
-def _largest_piece(surface: Surface, breaks: np.ndarray) -> Surface:
-    """Of a surface cut along its fracture lines, which are extended straight beyond their ends."""
-    from scipy.spatial import cKDTree
-
-    if len(breaks) > 1:
-        direction = np.linalg.eigh(np.cov(breaks.T))[1][:, -1]
-        first, last = breaks[np.argsort(breaks @ direction)[[0, -1]]]
-        onwards = np.arange(0, _BREAK_EXTENSION_MM, _EXTENSION_STEP_MM)[:, None] * direction
-        line = np.vstack([breaks, first - onwards, last + onwards])
-        from_line_mm, _ = cKDTree(line).query(surface.vertices)
-        is_cut = from_line_mm < _CUT_RADIUS_MM
-        if is_cut.mean() < _MOST_CUT_SHARE:
-            surface = surface.with_vertices(~is_cut)
-    return surface.with_vertices(surface.parts == 1)
 
 
 def _with_distance_maps(surface: Surface, reference: Surface) -> Surface:
