@@ -137,6 +137,14 @@ class Sites:
         """
         return float(self.areas_mm2 @ chosen)
 
+    def centroid(self, chosen: np.ndarray) -> np.ndarray:
+        """That of the area which some sites stand for.
+
+        Args:
+            chosen: Whether each site counts.
+        """
+        return np.average(self.points[chosen], 0, self.areas_mm2[chosen])
+
     def regions(self, chosen: np.ndarray, least_mm2: float) -> list[np.ndarray]:
         """The connected groups of some sites as masks, the largest first.
 

@@ -5,9 +5,10 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ..comparison.bodies import Body, Sites, noise_mm, turn_deg
+from ..comparison.bodies import Body, Sites, noise_mm
 from ..comparison.distances import Comparison
 from ..comparison.intact_part import rigid_pieces
+from ..comparison.relative_motion import Estimate, Motion, relative_motion
 from ..comparison.sides import matching_side
 from ..core.transforms import apply, unit
 
@@ -15,10 +16,6 @@ Position = Literal["sunk", "proud", "tilted", "level"]
 
 DETERMINED_MM = 0.5  # the shape determines a fragment's pose if its shift is known this well
 DETERMINED_DEG = 3.0  # and its rotation this well
-_PATCH_MM2 = 25.0  # of surface that shares one error, and so counts as one measurement
-_ERROR_SDS = 2.0  # a pose's error is under so many of its standard deviations in 95% of fragments
-_RIVAL_RATIO = 1.3  # a pose with up to this times the best RMS misfit may be the true one
-_STIFFNESSES = (1e-3, 1e-2, 1e-1)  # of the springs that seek a smaller motion, from slack to taut
 _LEVEL_MM = 0.3  # a fragment whose mean height is less is neither sunk nor proud
 _LEAST_TILT_DEG = 3.0  # a smaller tilt is within the error of any pose
 _PLACE_NOISES = (
@@ -35,12 +32,26 @@ class Fragment:
 
     area_mm2: float  # of its scanned surface
     centre: np.ndarray  # that surface's centroid, where it lies now
-    shift_mm: float  # of that centroid from where it belongs; a lower bound unless `is_determined`
-    rotation_deg: float  # likewise
-    motion: np.ndarray  # (4, 4) from where it belongs to where it lies; one of many unless `is_determined`
+    edge: np.ndarray  # (n, 3) its points that lie nearest to the intact part
+    motion: Motion  # from where it belongs to where it lies
     height_mm: float  # its mean height over the surface that the reference shows; negative if sunk
     position: Position
-    is_determined: bool  # whether its shape, and the intact part's, fix the motion
+
+    @property
+    def shift_mm(self) -> float | None:
+        """Of its centroid from where it belongs, or None if the shapes give only a bound."""
+        return _if_known(self.motion.shift_mm, DETERMINED_MM)
+
+    @property
+    def rotation_deg(self) -> float | None:
+        """Likewise."""
+        return _if_known(self.motion.rotation_deg, DETERMINED_DEG)
+
+    @property
+    def is_determined(self) -> bool:
+        """Whether its shape and the intact part's fix its pose: the directions of both, and their sizes."""
+        shift, rotation = self.motion.shift_mm, self.motion.rotation_deg
+        return shift.whole_error < DETERMINED_MM and rotation.whole_error < DETERMINED_DEG
 
     @property
     def message(self) -> str:
@@ -51,61 +62,42 @@ class Fragment:
             "tilted": "is tilted",
             "level": "is level with the joint",
         }[self.position]
-        motion = self.describe_motion("from where it belongs")
+        motion = self._describe_motion("from where it belongs")
         return f"A fragment of {self.area_mm2:.0f} mm² {lie}, and {motion}."
 
-    def describe_motion(self, origin: str) -> str:
-        """The clause that gives its shift and rotation.
-
-        Args:
-            origin: The words for what they are measured from.
-        """
-        if self.is_determined:
-            return f"has shifted {self.shift_mm:.1f} mm and turned {self.rotation_deg:.0f}° {origin}"
-        turn = f" and turned at least {self.rotation_deg:.0f}°" if round(self.rotation_deg) else ""
-        return (
-            f"has shifted at least {self.shift_mm:.1f} mm{turn} {origin} "
-            "(the scanned shape is too even to show all sliding or turning)"
-        )
+    def _describe_motion(self, origin: str) -> str:
+        least_mm = np.floor(10 * self.motion.shift_mm.at_least) / 10
+        least_deg = np.floor(self.motion.rotation_deg.at_least)
+        shift = f"at least {least_mm:.1f}" if self.shift_mm is None else f"{self.shift_mm:.1f}"
+        turn = f"at least {least_deg:.0f}" if self.rotation_deg is None else f"{self.rotation_deg:.0f}"
+        turned = "" if self.rotation_deg is None and not least_deg else f" and turned {turn}°"
+        is_bound = self.shift_mm is None or self.rotation_deg is None
+        why = " (the scanned shape is too even to show all sliding or turning)" if is_bound else ""
+        return f"has shifted {shift} mm{turned} {origin}{why}"
 
     def to_dict(self) -> dict[str, Any]:
         """An entry of `fracture.fragments` in results.json."""
+        lie = {"height_mm": self.height_mm, "position": self.position}
+        return {**self._figures, **lie, "edge_ras_mm": self.edge.round(3).tolist(), "message": self.message}
+
+    def as_motion(self) -> dict[str, Any]:
+        """An entry of `reduction.fragments`, where the reference was a later scan."""
+        message = f"A fragment of {self.area_mm2:.0f} mm² {self._describe_motion('between the scans')}."
+        there = np.linalg.inv(self.motion.matrix).tolist() if self.is_determined else None
+        return {**self._figures, "motion": there, "message": message}
+
+    @property
+    def _figures(self) -> dict[str, Any]:
         return {
             "area_mm2": self.area_mm2,
             "centre_ras_mm": self.centre.round(3).tolist(),
             "shift_mm": self.shift_mm,
             "rotation_deg": self.rotation_deg,
-            "motion": self.motion.tolist(),
-            "height_mm": self.height_mm,
-            "position": self.position,
+            "shift_at_least_mm": self.motion.shift_mm.at_least if self.shift_mm is None else None,
+            "rotation_at_least_deg": self.motion.rotation_deg.at_least if self.rotation_deg is None else None,
+            "motion": self.motion.matrix.tolist() if self.is_determined else None,
             "determined": self.is_determined,
-            "message": self.message,
         }
-
-
-@dataclass(frozen=True, eq=False)
-class UnexplainedPlace:
-    """Surface that lies clearly off a reference that fits the rest, and that no rigid motion puts back."""
-
-    points: np.ndarray  # (n, 3) in RAS mm, about a millimetre apart
-    area_mm2: float
-    height_mm: float  # the furthest that it lies off; negative if below the reference
-
-    @property
-    def message(self) -> str:
-        """The finding in one sentence."""
-        side, causes = (
-            ("below", "a defect or a dent") if self.height_mm < 0 else ("above", "a flap or a loose body")
-        )
-        return (
-            f"{self.area_mm2:.0f} mm² of the surface lies up to {abs(self.height_mm):.1f} mm {side} the "
-            f"reference, and could be {causes}, or a tilted fragment."
-        )
-
-    def to_dict(self) -> dict[str, Any]:
-        """The place as results.json holds it."""
-        figures = {"area_mm2": self.area_mm2, "height_mm": self.height_mm, "message": self.message}
-        return {"points_ras_mm": self.points.round(3).tolist(), **figures}
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,8 +105,9 @@ class Displacements:
     """All that a reference shows to be out of place."""
 
     fragments: tuple[Fragment, ...]  # the largest first
-    unexplained: tuple[UnexplainedPlace, ...]
+    unexplained: tuple[np.ndarray, ...]  # the points of each place that lies off, and is no rigid fragment
     fragment_map: np.ndarray  # for each vertex of the compared surface: its fragment, from 1, or else 0
+    is_angulation_assessed: bool  # whether the reference fits well enough to show a tilted fragment
 
 
 def find_fragments(comparison: Comparison) -> Displacements:
@@ -123,6 +116,8 @@ def find_fragments(comparison: Comparison) -> Displacements:
     Args:
         comparison: Of the scan with its own MRI or CT, the mirrored other limb, or a later scan.
     """
+    if comparison.registration.poor_fit or comparison.misfit.cause not in (None, "fragment"):
+        return Displacements((), (), np.zeros(len(comparison.surface.vertices), np.int32), False)
     scan, model = comparison.surface, matching_side(comparison.registered, comparison.side)
     pieces = comparison.pieces
     if comparison.registration.method == "none":
@@ -138,24 +133,14 @@ def find_fragments(comparison: Comparison) -> Displacements:
         fragments=tuple(_measured(sites, intact, each) for each in moved),
         unexplained=_unexplained(sites, intact, moved, is_own, comparison.expected_error_mm),
         fragment_map=numbers,
+        is_angulation_assessed=True,
     )
 
 
 def _measured(sites: Sites, intact: Body, fragment: Body) -> Fragment:
     weights = sites.areas_mm2[fragment.sites]
-    centre = np.average(sites.points[fragment.sites], 0, weights)
-    anchors = sites.anchors(fragment.sites)
-    middle = np.append(centre, 1)[None]
-    base, best = (sites.tethered(each, each.pose, anchors, 0) for each in (intact, fragment))
-    spread = _pose_covariance(sites, base, centre) + _pose_covariance(sites, best, centre)
-    error_rad, error_mm = (_ERROR_SDS * np.sqrt(np.trace(spread[part, part])) for part in np.s_[:3, 3:])
-    is_determined = bool(error_mm < DETERMINED_MM and np.degrees(error_rad) < DETERMINED_DEG)
-    if is_determined:
-        motion = least_shifted = least_turned = np.linalg.inv(best.pose) @ base.pose
-    else:
-        motion, least_shifted, least_turned = (
-            _least_motion(sites, base, best, each) for each in (anchors, middle, anchors - middle)
-        )
+    centre, moved = sites.centroid(fragment.sites), relative_motion(sites, intact, fragment)
+    motion = moved.matrix
     heights = sites.heights(intact.pose, fragment.sites)
     normal = unit(weights @ sites.heights(fragment.pose, fragment.sites).normals)
     normal = normal @ fragment.pose[:3, :3]
@@ -164,15 +149,14 @@ def _measured(sites: Sites, intact: Body, fragment: Body) -> Fragment:
         height_mm = float(np.average(heights.signed_mm[is_over], weights=weights[is_over]))
     else:
         height_mm = float((centre - apply(np.linalg.inv(motion), centre)) @ (normal @ motion[:3, :3]))
+    from_intact_mm = sites.from_homes_mm(apply(fragment.pose, sites.points[fragment.sites]), [intact])
     return Fragment(
         area_mm2=float(weights.sum()),
         centre=centre,
-        shift_mm=float(np.linalg.norm(apply(np.linalg.inv(least_shifted), centre) - centre)),
-        rotation_deg=turn_deg(np.eye(4), least_turned),
-        motion=motion,
+        edge=sites.points[fragment.sites][from_intact_mm < from_intact_mm.min() + _BESIDE_FRAGMENT_MM],
+        motion=moved,
         height_mm=height_mm,
         position=_position(height_mm, float(normal @ motion[:3, :3] @ normal)),
-        is_determined=is_determined,
     )
 
 
@@ -182,37 +166,13 @@ def _position(height_mm: float, tilt_cosine: float) -> Position:
     return "tilted" if tilt_cosine < np.cos(np.radians(_LEAST_TILT_DEG)) else "level"
 
 
-def _pose_covariance(sites: Sites, body: Body, centre: np.ndarray) -> np.ndarray:
-    """Of a body's rotation in radians and of the shift in mm that its pose gives a point, as (6, 6)."""
-    heights = sites.heights(body.pose)
-    normals = heights.normals @ body.pose[:3, :3]
-    # A rough model's normals jitter, which would pass for stiffness unless they were averaged.
-    slopes = np.column_stack([np.cross(sites.points - centre, normals), normals]) * body.sites[:, None]
-    slopes = np.column_stack([sites.averaged(each)[body.sites] for each in slopes.T])
-    slopes /= sites.averaged(body.sites)[body.sites, None]
-    information = slopes.T * sites.areas_mm2[body.sites] @ slopes / _PATCH_MM2
-    return noise_mm(heights.signed_mm[body.sites]) ** 2 * np.linalg.inv(information + 1e-9 * np.eye(6))
-
-
-def _least_motion(sites: Sites, intact: Body, fragment: Body, anchors: np.ndarray) -> np.ndarray:
-    """Of the motions that fit about as well as the best, the one that moves some anchors least."""
-
-    def drawn(body: Body, target: np.ndarray) -> Body:
-        limit_mm = _RIVAL_RATIO * noise_mm(sites.heights(body.pose, body.sites).signed_mm)
-        for stiffness in _STIFFNESSES:
-            trial = sites.tethered(body, target, anchors, stiffness)
-            if noise_mm(sites.heights(trial.pose, body.sites).signed_mm) > limit_mm:
-                break
-            body = trial
-        return body
-
-    fragment = drawn(fragment, intact.pose)
-    return np.linalg.inv(fragment.pose) @ drawn(intact, fragment.pose).pose
+def _if_known(size: Estimate, within: float) -> float | None:
+    return size.value if size.error < within else None
 
 
 def _unexplained(
     sites: Sites, intact: Body, fragments: list[Body], is_own: np.ndarray, expected_mm: float
-) -> tuple[UnexplainedPlace, ...]:
+) -> tuple[np.ndarray, ...]:
     heights = sites.heights(intact.pose)
     is_judged = is_own & ~heights.is_beyond
     if fragments:
@@ -227,9 +187,7 @@ def _unexplained(
         return ()
     is_off = is_judged & (np.abs(heights.signed_mm) > max(_PLACE_NOISES * scatter_mm, _LEAST_PLACE_MM))
     return tuple(
-        UnexplainedPlace(
-            sites.points[region], sites.area_mm2(region), float(max(heights.signed_mm[region], key=abs))
-        )
+        sites.points[region]
         for region in sites.regions(is_off, _LEAST_PLACE_MM2)
         if sites.area_mm2(region & sites.is_inner) >= _LEAST_PLACE_MM2
     )

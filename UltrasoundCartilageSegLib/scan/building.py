@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from scipy.spatial import cKDTree
 
+from ..comparison.distances import Comparison
 from ..comparison.reference_model import ReferenceModel
 from ..core.acoustics import SCANNER_SPEED_M_S, Speeds
 from ..core.contour_points import ContourPoints
@@ -18,6 +19,7 @@ from ..core.errors import InputError
 from ..core.rejections import Reason, Rejection, count_of, explain_rejections, no_pose_error
 from ..core.surface import Surface, joined
 from ..core.tissues import TISSUES
+from ..findings.against_reference import assess_against
 from ..findings.error_budget import error_budget
 from ..findings.fracture import assess, with_marks
 from ..findings.other_bones import other_bones
@@ -127,7 +129,17 @@ def with_comparison(result: Reconstruction, reference: ReferenceModel) -> Recons
     if result.other_bones:
         comparison = comparison.with_apart(result.other_bones)
     settings = result.settings.updated(reference=reference.options)
-    return replace(result, settings=settings, comparison=comparison, reference=reference)
+    return _assessed_against(replace(result, settings=settings, reference=reference), comparison)
+
+
+def _assessed_against(result: Reconstruction, comparison: Comparison) -> Reconstruction:
+    """With the comparison, and with what it shows in the verdict and on every copy of the surface."""
+    fracture, surface = assess_against(comparison, result.fracture, result.surface)
+    if "continuity" in comparison.surface.maps:
+        nearest = cKDTree(surface.vertices).query(comparison.surface.vertices)[1]
+        marks = {name: values[nearest] for name, values in surface.maps.items()}
+        comparison = replace(comparison, surface=comparison.surface.with_maps(**marks))
+    return replace(result, fracture=fracture, surface=surface, comparison=comparison)
 
 
 def _at_speed(sweep: Sequence[Placed], tissue_m_s: float) -> Sequence[Placed]:
