@@ -28,11 +28,22 @@ def elbow(
     frames: Annotated[int, Option(min=10, max=100_000, help="Frames in the sweep.")] = 450,
     size: Side = 768,
     passes: Annotated[
-        Literal["side-by-side", "tilted", "crossing", "distal", "posterior"],
+        Literal["side-by-side", "tilted", "crossing", "matched", "distal", "posterior"],
         Option(help="How the probe's passes lie. The last two are other windows on the same bone."),
     ] = "side-by-side",
     step: Annotated[float, Option(metavar="MM", min=0, max=6, help="A fracture's step.")] = 0,
     gap: Annotated[float, Option(metavar="MM", min=0, max=6, help="A fracture's gap.")] = 0,
+    injury: Annotated[
+        Literal[
+            "step", "gap", "step-and-gap", "hinged", "impacted", "comminuted", "missing", "defect", "flap"
+        ]
+        | None,
+        Option(help="An injury whose size, place and direction the seed decides."),
+    ] = None,
+    joint: Annotated[
+        Literal["plain", "child", "ridged", "worn", "bare"],
+        Option(help="An intact but awkward joint, or bare bone for --tissue bone."),
+    ] = "plain",
     other_bones: Annotated[
         bool, Option("--other-bones", help="Add the radial head and the coronoid.")
     ] = False,
@@ -80,6 +91,8 @@ def elbow(
         preset,
         step_mm=step,
         gap_mm=gap,
+        injury=injury,
+        joint=joint,
         other_bones=other_bones,
         calibration_error_mm=calibration_error,
         lag_s=lag,

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ..core.acoustics import SCANNER_SPEED_M_S
 from ..core.contours import label_map
 from ..core.errors import InputError
 from ..core.progress import Progress, silent
@@ -24,12 +25,15 @@ from .forearm import forearm
 from .fracture import Fracture
 from .hardships import Hardships, Stream
 from .humerus import JOINT_RADIUS_MM, Anatomy, Humerus
+from .injuries import random_injury, sized_fracture
+from .joints import awkward
 from .limb_motion import LimbMotion, drift, hand_places, limb_places, timed
 from .probe import FIELD_MM, LINE_MM, SAMPLE_MM, SAMPLES, TYPICAL_DEPTH_MM, Probe
 from .probe_motion import PROTOCOLS, Pass, delayed, hand_path, hand_pressure, hand_speeds, with_tracker_noise
 from .ray_casting import cast, scan_lines
 from .soft_tissue import SoftTissue
 from .tracker import FRAME_RATE, Markers, miscalibration, wander
+from .true_fracture import TrueFracture
 from .varied_humerus import VariedHumerus
 
 SWEEP = "elbow.igs.mha"
@@ -38,7 +42,8 @@ MASKS = "true-masks.igs.mha"
 MRI = "mri.stl"
 TRUE_SURFACE = "true-surface.stl"
 TRUE_MOTIONS = "true-motions.json"
-FILES = (SWEEP, CONFIG, MASKS, MRI, TRUE_SURFACE, TRUE_MOTIONS)
+TRUE_FRACTURE = "true-fracture.json"
+FILES = (SWEEP, CONFIG, MASKS, MRI, TRUE_SURFACE, TRUE_MOTIONS, TRUE_FRACTURE)
 
 _MOTIONS_FORMAT_VERSION = 1  # of the file of true motions
 _START_TIME_S = 100  # timestamps do not start at 0, just as a recording's do not
@@ -49,6 +54,7 @@ _CONTACT_ONSET_MM = 2  # the depth at which lost contact has its full effect
 _TRACKING_CYCLE_FRAMES = 90  # with dropouts, the marker is hidden once in each such cycle
 _TRACKED_FRAMES = 78  # after this many frames of it
 _LEAST_CARTILAGE_MM = 0.3  # a scan line through less has only grazed the cartilage's rim
+_FIELD_DEG = 45  # from square on; surface that was met more steeply is outside the scanned field
 
 
 class ElbowScan:
@@ -63,7 +69,7 @@ class ElbowScan:
         look: The scanner's appearance. By default it is a fairly crisp one, drawn from the seed.
         hardships: A fracture, calibration error and the like.
         bone: Stands in for the humerus. It needs `width_mm`, `anatomy`, `articular_surface` and
-            `cartilage_solid`.
+            `cartilage_solid`. To be injured or given another joint, it must be a `Humerus`.
         probe: By default a linear one.
 
     Attributes:
@@ -93,9 +99,10 @@ class ElbowScan:
         self.size = size
         self.hardships = hardships or Hardships()
         self.probe = probe or Probe()
-        self.humerus: Humerus = bone or (VariedHumerus if self.hardships.varied_anatomy else Humerus)(seed)
         self._sweep_key: tuple[int, ...] = ()  # sets a later sweep's random draws apart
         self._start_s: float = _START_TIME_S
+        humerus = bone or (VariedHumerus if self.hardships.varied_anatomy else Humerus)(seed)
+        self.humerus = awkward(self._rng(Stream.JOINT), humerus, self.hardships.joint)
         self.fracture: Fracture | None = None
         self.bodies = self._bodies(self._rng(Stream.BODIES))
 
@@ -192,13 +199,11 @@ class ElbowScan:
 
     def true_surface(self) -> Surface:
         """The articular surface, broken if the bone is, in the sweep's coordinates where it first lay."""
-        surface = self.humerus.articular_surface()
-        if self.fracture:
-            surface = self.fracture.broken(surface)
+        surface = self.fracture.broken_surface() if self.fracture else self.humerus.articular_surface()
         return surface.moved(self.anatomy_to_reference)
 
     def mri(self) -> Surface:
-        """The intact cartilage as a closed shell, in a pose unrelated to the sweep's."""
+        """The intact cartilage as a closed shell, or all of a bare bone, in an unrelated pose."""
         return self.humerus.cartilage_solid().moved(self._anatomy_to_mri)
 
     def insonified_points(self, within_deg: float = 30) -> np.ndarray:
@@ -207,16 +212,33 @@ class ElbowScan:
         Args:
             within_deg: The furthest from square on that a scan line may have met it.
         """
+        return np.vstack(
+            [self.met_points(index, within_deg, _LEAST_CARTILAGE_MM) for index in range(len(self))]
+        )
+
+    def met_points(self, index: int, within_deg: float, cartilage_mm: float = 0) -> np.ndarray:
+        """Where one frame's scan lines met any body, as (points, 3) in `true_surface`'s coordinates.
+
+        Args:
+            index: The frame's number, from 0.
+            within_deg: The furthest from square on that a scan line may have met it.
+            cartilage_mm: The least cartilage that it must have crossed.
+        """
+        hit = self.interfaces[index]
         starts, beams = scan_lines(self.probe.across_mm, self.probe.curvature_per_mm)
-        points = []
-        for pose, hit in zip(self.face_poses, self.interfaces, strict=True):
-            depth_mm = hit.articular_mm[IMAGE_PLANE]
-            is_cartilage = hit.bone_mm[IMAGE_PLANE] > depth_mm + _LEAST_CARTILAGE_MM
-            is_facing = hit.articular_cos[IMAGE_PLANE] >= np.cos(np.radians(within_deg))
-            met = is_cartilage & is_facing
-            in_face = starts[met] + depth_mm[met, None] * beams[met]
-            points.append(apply(self.anatomy_to_reference @ pose, in_face))
-        return np.vstack(points)
+        is_facing = np.isfinite(hit.articular_mm) & (hit.articular_cos >= np.cos(np.radians(within_deg)))
+        met = (is_facing & (hit.bone_mm >= hit.articular_mm + cartilage_mm))[IMAGE_PLANE]
+        depth_mm = hit.articular_mm[IMAGE_PLANE, met] * (self.hardships.tissue_speed_m_s / SCANNER_SPEED_M_S)
+        in_face = starts[met] + depth_mm[:, None] * beams[met]
+        return apply(self.anatomy_to_reference @ self.face_poses[index], in_face)
+
+    def true_fracture(self) -> TrueFracture | None:
+        """The injury's lines and fragments, and which parts of them this sweep reached. None if intact."""
+        if not self.fracture:
+            return None
+        tracked = (index for index in range(len(self)) if not self._is_marker_hidden(index))
+        met = [self.met_points(index, _FIELD_DEG) for index in tracked]
+        return TrueFracture.of(self.fracture, self.anatomy_to_reference, np.vstack(met))
 
     def write(self, folder: Path, progress: Progress = silent, with_truth: bool = True) -> None:
         """Write the sweep, its device set and the "MRI".
@@ -224,7 +246,7 @@ class ElbowScan:
         Args:
             folder: An existing folder. Files with the names in `FILES` are replaced.
             progress: Is told of each frame.
-            with_truth: Whether to write the true masks, surface and motions too.
+            with_truth: Whether to write the true masks, surface, motions and fracture too.
         """
 
         def frame(index: int) -> np.ndarray:
@@ -242,6 +264,8 @@ class ElbowScan:
             write_sequence(folder / MASKS, map(self.true_labels, indices), fields)
             write_stl(folder / TRUE_SURFACE, self.true_surface())
             write_json(folder / TRUE_MOTIONS, self._true_motions())
+            if truth := self.true_fracture():
+                write_json(folder / TRUE_FRACTURE, truth.to_dict())
 
     def _true_motions(self) -> dict[str, Any]:
         return {
@@ -264,8 +288,16 @@ class ElbowScan:
             passes = PROTOCOLS[passes](self.humerus.width_mm)
         speeds = hand_speeds(self._rng(Stream.PACE), frames, self.hardships.uneven_speed)
         joint_radius_mm = JOINT_RADIUS_MM * getattr(self.humerus, "scale", 1)
-        skin_radius_mm = rng.uniform(21, 27) + (joint_radius_mm - JOINT_RADIUS_MM)
+        skin_radius_mm = rng.uniform(21, 27) + (joint_radius_mm - JOINT_RADIUS_MM) + self._swelling_mm()
         return hand_path(rng, passes, speeds, skin_radius_mm, joint_radius_mm)
+
+    def _swelling_mm(self) -> float:
+        """How far an injury lifts the skin, so that no fragment comes through it."""
+        if not (self.fracture and self.hardships.injury):
+            return 0.0
+        surfaces = self.fracture.broken_surface(), self.fracture.surface
+        after_mm, before_mm = (each.vertices[:, 1].max() for each in surfaces)
+        return max(float(after_mm - before_mm), 0.0)
 
     def _sweep_along(self, rng: np.random.Generator, path: np.ndarray) -> None:
         """Work out where the limb and the probe really are in each frame, and what the tracker reports."""
@@ -302,11 +334,12 @@ class ElbowScan:
         return self.hardships.dropouts and index % _TRACKING_CYCLE_FRAMES >= _TRACKED_FRAMES
 
     def _bodies(self, rng: np.random.Generator) -> list[Anatomy]:
-        anatomy = self.humerus.anatomy()
-        bodies = [anatomy]
-        if self.hardships.step_mm or self.hardships.gap_mm:
-            self.fracture = Fracture.random(rng, self.humerus, self.hardships.step_mm, self.hardships.gap_mm)
-            bodies = self.fracture.parts(anatomy)
+        anatomy, hardships = self.humerus.anatomy(), self.hardships
+        if hardships.injury:
+            self.fracture = random_injury(rng, self.humerus, anatomy, hardships.injury)
+        elif hardships.step_mm or hardships.gap_mm:
+            self.fracture = sized_fracture(rng, self.humerus, anatomy, hardships.step_mm, hardships.gap_mm)
+        bodies = self.fracture.bodies() if self.fracture else [anatomy]
         if self.hardships.other_bones:
             bodies.append(forearm(rng, self.humerus, anatomy))
         return bodies

@@ -6,8 +6,8 @@ import numpy as np
 
 from .bmode import Interfaces
 from .forearm import forearm
-from .fracture import Fracture
 from .humerus import Anatomy, Humerus
+from .injuries import sized_fracture
 from .noise import log_uniform
 from .probe_motion import random_view
 from .ray_casting import cast
@@ -40,7 +40,7 @@ def elbow_interfaces(
         step_mm = log_uniform(rng, 0.4, 4.5)
         gap_mm = log_uniform(rng, 0.8, 5.5)
         step_mm, gap_mm = rng.choice([(step_mm, 0), (0, gap_mm), (step_mm, gap_mm)])
-        bodies = Fracture.random(rng, humerus, step_mm, gap_mm).parts(anatomy)
+        bodies = sized_fracture(rng, humerus, anatomy, step_mm, gap_mm).bodies()
     if rng.random() < 0.4:
         bodies.append(forearm_bones)
     depth_mm = rng.uniform(*depth_range_mm) + _AIM_BELOW_SURFACE_MM

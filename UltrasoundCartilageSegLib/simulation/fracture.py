@@ -1,106 +1,106 @@
-"""A humerus broken along a plane, with the fragment shifted."""
+"""A bone or its cartilage in pieces: where each came from, and where it went."""
 
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
-from ..core.surface import Surface
-from ..core.transforms import unit
-from .humerus import Anatomy, Humerus
+from ..core.surface import Surface, joined
+from ..core.transforms import apply, unit
+from .humerus import Anatomy
+from .walls import heights, split
 
-_FRONT_MIDDLE_MM = (0, 11, 2)  # of the joint; the side of a break that holds it is the larger, and stays
 
+@dataclass
+class Piece:
+    """What has become of one part of an injured place, in the humerus's coordinates.
 
-class TrueLine(NamedTuple):
-    """A fracture line as it really is, in the humerus's coordinates."""
+    Attributes:
+        sides: For each of the fracture's walls: 1 if the part lay inside it, -1 if outside, which only a
+            plane allows, and 0 if it lay on both sides.
+        body: The tissue that is there now, with its motion, before any wall cuts it.
+        reshaped: Given points of the intact surface and the bone under them, where the piece's surface is
+            before its motion. None for a fragment, which keeps its shape.
+        is_lost: Whether tissue is gone, so that the piece is the floor of a hole.
+        is_surface: Whether it belongs to the true surface, which bone under lost cartilage does not.
+    """
 
-    points: np.ndarray  # (points, 3) millimetres, midway between the two edges
-    step_mm: np.ndarray  # at each, along the surface's normal
-    gap_mm: np.ndarray  # and square to that
+    sides: tuple[int, ...]
+    body: Anatomy
+    reshaped: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None
+    is_lost: bool = False
+    is_surface: bool = True
+
+    def displaced(self, intact: Surface) -> Surface:
+        """A surface of `Fracture.divided`, as it would lie if it were all part of this piece.
+
+        Args:
+            intact: With the maps that `Fracture.divided` gives it.
+        """
+        points = self.reshaped(intact.vertices, intact.maps["bone"]) if self.reshaped else intact.vertices
+        normals = intact.maps["normal"] @ self.body.motion[:3, :3].T
+        return Surface(apply(self.body.motion, points), intact.triangles, {"normal": normals})
 
 
 @dataclass
 class Fracture:
-    """A break and its fragment's displacement, in the humerus's coordinates."""
+    """An injury, in the humerus's coordinates.
 
-    plane: np.ndarray  # unit normal, then offset in millimetres; the fragment was where this is positive
-    shift_mm: np.ndarray  # (3,) the fragment's translation
+    Attributes:
+        kind: One of `hardships.INJURIES`.
+        intact: The bone as it was.
+        surface: Its articular surface as it was.
+        bone_side: (vertices, 3) the bone under each of that surface's vertices.
+        walls: (walls, 3, 4) the surfaces along which it broke. See `walls.py`.
+        pieces: They fill the injured place, which is inside every wall that all of them are inside.
+    """
 
-    @classmethod
-    def random(cls, rng: np.random.Generator, humerus: Humerus, step_mm: float, gap_mm: float) -> "Fracture":
-        """Break the joint through a place on its front, in any direction.
+    kind: str
+    intact: Anatomy = field(repr=False)
+    surface: Surface = field(repr=False)
+    bone_side: np.ndarray = field(repr=False)
+    walls: np.ndarray
+    pieces: list[Piece]
 
-        Args:
-            rng: The source of the place and the direction.
-            humerus: The bone to break.
-            step_mm: The step at that place, up or down. It differs elsewhere, as the surface curves.
-            gap_mm: The gap at that place.
+    def bodies(self) -> list[Anatomy]:
+        """The part that stays, and then each piece."""
+        sides = np.array([each.sides for each in self.pieces])
+        is_bone_cut = self.pieces[0].body.is_bone_cut
+        rest = replace(self.intact, hollow=self.walls[(sides == 1).all(0)], is_bone_cut=is_bone_cut)
+        return [rest] + [
+            replace(piece.body, walls=(self.walls * own[:, None, None])[own != 0])
+            for piece, own in zip(self.pieces, sides, strict=True)
+        ]
+
+    @cached_property
+    def divided(self) -> tuple[Surface, np.ndarray]:
+        """The intact surface with edges along every wall, and each triangle's part: 0 stays, 1 on are pieces.
+
+        Its maps are `normal` and `bone`, which is the point of the bone beneath.
         """
-        x_mm = rng.uniform(-10, 10) * humerus.scale
-        angle = np.radians(rng.uniform(-22, 8))
-        radius_mm = humerus.radius_mm(x_mm, np.degrees(angle))
-        wanted = [x_mm, radius_mm * np.cos(angle), -radius_mm * np.sin(angle)]
-        surface = humerus.articular_surface()
-        vertex = np.linalg.norm(surface.vertices - wanted, axis=1).argmin()
-        point = surface.vertices[vertex]
-        normal = surface.normals[vertex]
-        across = unit(np.cross(normal, rng.normal(size=3)))
-        across *= np.sign(across @ (point - np.multiply(_FRONT_MIDDLE_MM, humerus.scale)))
-        shift_mm = rng.choice([-1, 1]) * step_mm * normal + gap_mm * across
-        return cls(np.append(across, -across @ point), shift_mm)
+        levels = heights(self.walls, self.surface.vertices)
+        maps = {"normal": self.surface.normals, "bone": self.bone_side, "levels": levels}
+        surface = Surface(self.surface.vertices, self.surface.triangles, maps)
+        for wall in range(len(self.walls)):
+            surface = split(surface, surface.maps["levels"][:, wall])
+        levels = surface.maps["levels"][surface.triangles].mean(1)
+        parts = np.zeros(len(levels), int)
+        for number, piece in enumerate(self.pieces, 1):
+            parts[(levels * piece.sides <= 0).all(1)] = number
+        return surface.with_maps(normal=unit(surface.maps["normal"])), parts
 
-    def parts(self, anatomy: Anatomy) -> list[Anatomy]:
-        """The part that stays, and the shifted fragment.
+    @cached_property
+    def parts(self) -> list[Surface]:
+        """The surface that stays, and then each piece's where it now lies. The floors of holes are there."""
+        surface, parts = self.divided
+        return [surface.with_triangles(parts == 0)] + [
+            piece.displaced(surface.with_triangles(parts == number))
+            for number, piece in enumerate(self.pieces, 1)
+        ]
 
-        Args:
-            anatomy: The intact bone.
-        """
-        moved_plane = np.append(-self._normal, self._normal @ self.shift_mm - self._offset_mm)
-        fragment = replace(anatomy, origin_mm=anatomy.origin_mm + self.shift_mm, cut=moved_plane)
-        return [replace(anatomy, cut=self.plane), fragment]
-
-    def broken(self, surface: Surface) -> Surface:
-        """A surface with the fragment shifted, and without the triangles that span the break.
-
-        Args:
-            surface: An intact surface of the bone.
-        """
-        is_fragment = self._heights(surface) > 0
-        moved = Surface(surface.vertices + is_fragment[:, None] * self.shift_mm, surface.triangles)
-        corners = is_fragment[surface.triangles]
-        return moved.with_triangles(corners.all(1) | ~corners.any(1))
-
-    def along_the_line(self, surface: Surface) -> TrueLine:
-        """The true step and gap wherever the break crosses a surface.
-
-        Args:
-            surface: An intact surface of the bone.
-        """
-        heights = self._heights(surface)
-        starts, ends = surface.edges.T
-        below, above = surface.edges[(heights[starts] < 0) & (heights[ends] >= 0)].T
-        share = (heights[below] / (heights[below] - heights[above]))[:, None]
-        rim = surface.vertices[below] + share * (surface.vertices[above] - surface.vertices[below])
-        normals = surface.normals[below] + share * (surface.normals[above] - surface.normals[below])
-        # Each point of the rim that stays is paired with the nearest on the fragment's.
-        facing = np.linalg.norm(rim[:, None] - rim - self.shift_mm, axis=-1).argmin(1)
-        between = rim[facing] + self.shift_mm - rim
-        normal = unit(normals + normals[facing])
-        across = unit(self._normal - normal * (normal @ self._normal)[:, None])
-        return TrueLine(
-            points=rim + between / 2,
-            step_mm=np.abs((between * normal).sum(1)),
-            gap_mm=(between * across).sum(1).clip(0),
-        )
-
-    @property
-    def _normal(self) -> np.ndarray:
-        return self.plane[:3]
-
-    @property
-    def _offset_mm(self) -> float:
-        return self.plane[3]
-
-    def _heights(self, surface: Surface) -> np.ndarray:
-        return surface.vertices @ self._normal + self._offset_mm
+    def broken_surface(self) -> Surface:
+        """The articular surface as the injury has left it."""
+        rest, *others = self.parts
+        kept = (part for part, piece in zip(others, self.pieces, strict=True) if piece.is_surface)
+        return joined([rest, *kept])

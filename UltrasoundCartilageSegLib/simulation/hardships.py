@@ -10,6 +10,10 @@ from ..core.acoustics import SCANNER_SPEED_M_S
 from ..core.errors import InputError
 from .limb_motion import LimbMotion
 
+INJURIES = ("step", "gap", "step-and-gap", "hinged", "impacted", "comminuted", "missing", "defect", "flap")
+CARTILAGE_INJURIES = ("defect", "flap")
+JOINTS = ("plain", "child", "ridged", "worn", "bare")
+
 _EVERYDAY_SHIFT_MM = (0.5, 1.5)  # of a limb that settles, too little for the examiner to notice
 _EVERYDAY_ROTATION_DEG = (0.3, 1.5)  # likewise
 _EVERYDAY_MOTION_FRAMES = 8  # the longest that it takes: about a quarter of a second
@@ -31,6 +35,7 @@ class Stream(IntEnum):
     PACE = 10
     PRESSURE = 11
     FAINT = 12
+    JOINT = 13
 
 
 @dataclass(frozen=True)
@@ -56,6 +61,10 @@ class Hardships:
         faint_share: The share of frames, in runs of 5 to 25, whose interfaces echo weakly.
         varied_anatomy: Whether the humerus may be anyone's, from a child's to a large adult's, instead
             of one near the adult mean.
+        injury: One of `INJURIES`, whose size, place and direction the seed decides. It takes the place of
+            `step_mm` and `gap_mm`.
+        joint: One of `JOINTS`: a child's thick cartilage over uneven bone, smooth ridges or grooves, thin
+            patches over uneven bone, or bone with no cartilage.
     """
 
     step_mm: float = 0.0
@@ -73,6 +82,8 @@ class Hardships:
     pressure_mm: float = 0.0
     faint_share: float = 0.0
     varied_anatomy: bool = False
+    injury: str | None = None
+    joint: str = "plain"
 
     def __post_init__(self) -> None:
         for name in _SIZES:
@@ -80,6 +91,16 @@ class Hardships:
                 raise InputError(f"{name} is {getattr(self, name)}. It must be 0 or a positive number.")
         if self.faint_share > 1:
             raise InputError(f"faint_share is {self.faint_share}. It must be a share, from 0 to 1.")
+        if self.injury not in (None, *INJURIES):
+            raise InputError(f"There is no injury called '{self.injury}'. Choose from {', '.join(INJURIES)}.")
+        if self.joint not in JOINTS:
+            raise InputError(f"There is no joint called '{self.joint}'. Choose from {', '.join(JOINTS)}.")
+        if self.injury and (self.step_mm or self.gap_mm):
+            raise InputError("The seed decides an injury's size. Give either an injury, or a step and a gap.")
+        if self.joint == "bare" and self.injury in CARTILAGE_INJURIES:
+            raise InputError(
+                f"A bare bone has no cartilage for a {self.injury}. Choose another injury or joint."
+            )
 
     @classmethod
     def rough(cls, seed: int = 0, **changes: Any) -> "Hardships":

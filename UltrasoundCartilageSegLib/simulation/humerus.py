@@ -4,8 +4,10 @@ The joint's axis is x, from medial to lateral; y is anterior and z proximal. Sur
 that axis, at angles that run from anterior (0) towards distal.
 """
 
+import copy
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy import ndimage
@@ -34,7 +36,7 @@ _SMOOTHING_ROWS = 4  # a sigma of 1 mm rounds the profile's ridges
 _GRID_START_MM = (-38.0, -18.0, -30.5)  # the voxels hold the epicondyles and the forearm's bones
 _GRID_STOP_MM = (38, 20, 34)  # and the start of the shaft
 _SHEET_SHAPE = (100, 120)  # a mesh's vertices along and around the axis, about 0.4 mm apart
-_NO_CUT = (0, 0, 0, -99.0)  # a plane that everything lies far below
+_BARE_VOXEL_MM = 0.6  # of the grid from which a bare bone is meshed; about a CT's
 
 
 @dataclass
@@ -45,8 +47,13 @@ class Anatomy:
     bone: np.ndarray  # bone alone
     origin_mm: np.ndarray  # the first voxel's centre
     voxel_mm: float
-    # A plane's unit normal and offset in millimetres. The tissue is gone where it is positive.
-    cut: np.ndarray = field(default_factory=lambda: np.array(_NO_CUT))
+    # Both are (walls, 3, 4); see `walls.py`. Tissue is gone outside any wall, or inside the whole hollow.
+    walls: np.ndarray = field(default_factory=lambda: np.zeros((0, 3, 4)))
+    hollow: np.ndarray = field(default_factory=lambda: np.zeros((0, 3, 4)))
+    is_bone_cut: bool = True  # if not, they remove only cartilage
+    motion: np.ndarray = field(
+        default_factory=lambda: np.eye(4)
+    )  # of what is left, from its place on the grid
 
     def axes(self) -> tuple[np.ndarray, ...]:
         """The grid's x, y and z in millimetres, shaped to broadcast."""
@@ -55,6 +62,31 @@ class Anatomy:
             for start, n in zip(self.origin_mm, self.outer.shape, strict=True)
         )
         return np.ix_(*(line.astype(np.float32) for line in lines))
+
+    def bone_surface(self) -> Surface:
+        """The whole bone as a mesh, closed where it leaves the grid. Walls and motion are left out."""
+        import igl
+
+        padded = np.pad(self.bone, 1, constant_values=self.voxel_mm).astype(float)
+        voxels = np.column_stack([axis.ravel("F") for axis in np.indices(padded.shape)]) - 1
+        points = self.origin_mm + self.voxel_mm * voxels
+        vertices, triangles, _ = igl.marching_cubes(padded.ravel("F"), points, *padded.shape, 0.0)
+        return Surface(vertices, triangles)
+
+
+class Layers(NamedTuple):
+    """A joint as tables, with a row for each position along its axis and a column for each angle."""
+
+    x_mm: np.ndarray
+    angle: np.ndarray  # in radians
+    inside_mm: np.ndarray  # from the cartilage's edge, and negative beyond it
+    bone_mm: np.ndarray  # radius
+    articular_mm: np.ndarray  # radius
+
+
+def table_places() -> tuple[np.ndarray, ...]:
+    """The millimetres along the axis, and the radians about it, of each entry of a table of radii."""
+    return np.meshgrid(_POSITIONS_MM, _ANGLES, indexing="ij")
 
 
 class Humerus:
@@ -66,9 +98,12 @@ class Humerus:
     Attributes:
         width_mm: Of the articular surface, along the joint's axis.
         scale: Its size against an average adult's, by which whatever lies around it is sized.
+        is_bare: Whether it has no cartilage, so that the whole bone's surface stands for the articular one.
     """
 
     scale = 1.0
+    is_bare = False
+    _sunk_mm: np.ndarray | None = None  # a table of how far the shaft gives way to a joint that lies deeper
 
     def __init__(self, seed: int) -> None:
         rng = np.random.default_rng([seed, 0])
@@ -77,7 +112,7 @@ class Humerus:
 
     def _shape(self, rng: np.random.Generator) -> None:
         """Draw the tables of radii for a joint of this width."""
-        x, angle = np.meshgrid(_POSITIONS_MM, _ANGLES, indexing="ij")
+        x, angle = table_places()
         across = x / self.width_mm + 0.5  # 0 to 1 over the cartilage
         on_capitellum = 1 / (1 + np.exp(-(across - 0.62) * 20))  # rises from 0 to 1 at the trough
         self._bone_radius = self._draw_bone_radius(rng, across, angle, on_capitellum)
@@ -85,13 +120,21 @@ class Humerus:
         # Cartilage starts on a wavy line at the front, and wraps less far around the capitellum.
         start_deg = rng.uniform(-62, -48) + 6 * np.sin(7 * across[:, 0] + rng.uniform(0, 6))
         end_deg = 215 - on_capitellum[:, 0] * rng.uniform(80, 100)
+        self._outline(start_deg, end_deg)
+        self._cover(self._draw_thickness(rng, across, angle))
+
+    def _outline(self, start_deg: np.ndarray, end_deg: np.ndarray) -> None:
+        """Set the arc that cartilage covers in each row."""
+        x, angle = table_places()
         self._arc_start = np.radians(start_deg)
         self._arc_end = np.radians(end_deg)
         inside_arc = np.minimum(angle - self._arc_start[:, None], self._arc_end[:, None] - angle)
         self._inside_mm = np.minimum(self.width_mm / 2 - np.abs(x), inside_arc * JOINT_RADIUS_MM)
 
+    def _cover(self, thickness_mm: np.ndarray) -> None:
+        """Lay cartilage over the bone, with this thickness along the normal."""
         slope = np.gradient(self._bone_radius, _STEP_MM, axis=0)
-        self._radial_thickness = self._draw_thickness(rng, across, angle) * np.hypot(1, slope)
+        self._radial_thickness = thickness_mm * np.hypot(1, slope)
 
     def _draw_bone_radius(
         self, rng: np.random.Generator, across: np.ndarray, angle: np.ndarray, on_capitellum: np.ndarray
@@ -139,6 +182,34 @@ class Humerus:
         from_edge = np.tanh(np.maximum(self._inside_mm, 0) / _THICKENING_MM)
         return np.minimum(_THINNEST_MM + (thickness_mm - _THINNEST_MM) * from_edge, _THICKEST_MM)
 
+    def layers(self) -> Layers:
+        """The joint's shape."""
+        x, angle = table_places()
+        return Layers(
+            x, angle, self._inside_mm, self._bone_radius, self._bone_radius + self._radial_thickness
+        )
+
+    def with_radii(self, bone_mm: np.ndarray, articular_mm: np.ndarray) -> "Humerus":
+        """The same bone with a joint of another shape.
+
+        Args:
+            bone_mm: A table like those of `layers`.
+            articular_mm: Likewise.
+        """
+        other = copy.copy(self)
+        vars(other).pop("_articular", None)
+        other._bone_radius, other._radial_thickness = bone_mm, articular_mm - bone_mm
+        sunk_mm = np.maximum(self._bone_radius - bone_mm, 0)
+        other._sunk_mm = sunk_mm if self._sunk_mm is None else sunk_mm + self._sunk_mm
+        return other
+
+    def bared(self) -> "Humerus":
+        """The same bone without its cartilage."""
+        other = self.with_radii(self._bone_radius, self._bone_radius)
+        other._articular = other.anatomy(_BARE_VOXEL_MM).bone_surface()
+        other.is_bare = True
+        return other
+
     def anatomy(self, voxel_mm: float = 0.35) -> Anatomy:
         """The bone and its cartilage as fields for ray casting.
 
@@ -166,6 +237,8 @@ class Humerus:
 
         covering = self._radial_thickness * np.clip(self._inside_mm / _RIM_MM + 0.5, 0, 1)
         shaft = self._shaft(x, y, z)
+        if self._sunk_mm is not None:
+            shaft = shaft + radius - height_above(self._sunk_mm)
         outer = np.minimum(height_above(self._bone_radius + covering), shaft)
         bone = np.minimum(height_above(self._bone_radius), shaft)
         return Anatomy(outer, bone, origin, voxel_mm)
@@ -197,11 +270,13 @@ class Humerus:
 
     def bone_side_surface(self) -> Surface:
         """The cartilage's underside, whose vertices pair with the articular surface's."""
-        return self._sheet(self._bone_radius)
+        return self._articular if self.is_bare else self._sheet(self._bone_radius)
 
     def cartilage_solid(self) -> Surface:
-        """The closed shell that segmenting an MRI would give."""
+        """The closed shell that segmenting an MRI would give. Of a bare bone, it is the whole bone."""
         top = self.articular_surface()
+        if self.is_bare:
+            return top
         bottom = self.bone_side_surface()
         count = len(top.vertices)
         # Two triangles join each edge of the top's border to the one beneath it.

@@ -22,6 +22,8 @@ def simulate_elbow(
 ) -> None:
     """Write a sweep with its device set, true masks, surface and motions, and an "MRI" in another pose.
 
+    A fracture's true figures are written too.
+
     Args:
         out: The folder for the files.
         seed: Decides the anatomy, the probe's path and the images.
@@ -29,8 +31,8 @@ def simulate_elbow(
         size: Each frame's width and height, in pixels.
         overwrite: Whether to replace an earlier simulation in `out`.
         progress: Is told of each frame.
-        passes: How the probe moves: "side-by-side", "tilted", "along" or "crossing" from the front, or
-            "distal" or "posterior".
+        passes: How the probe moves: "side-by-side", "tilted", "along", "crossing" or "matched" from the
+            front, or "distal" or "posterior".
         hardships: A fracture, calibration error and the like. By default there are none, and
             `Hardships.rough(seed)` gives those of an everyday scan.
         probe: By default a linear one.

@@ -9,6 +9,7 @@ from scipy.spatial.transform import Rotation
 
 from .humerus import JOINT_RADIUS_MM
 from .noise import smooth_curve
+from .probe import FIELD_MM
 
 TRACKER_NOISE_MM = 0.12  # RMS of each pose's position; docs/accuracy.md's figures assume it
 _ROCKING_SHARE = 0.6  # of the joint's curve that the probe follows; 1 would keep the beam square on
@@ -62,6 +63,11 @@ def _crossing(width_mm: float) -> list[Pass]:
     return [Pass(0, -58, 52), Pass(0, -5, -5, rotation_deg=90, travel_mm=width_mm - 4)]
 
 
+def _matched(width_mm: float) -> list[Pass]:
+    """A transverse stroke and a long one over the same patch, so that nearly all of it is crossed twice."""
+    return [Pass(0, -46, 44), Pass(0, -3, -3, rotation_deg=90, travel_mm=min(width_mm, FIELD_MM) + 2)]
+
+
 def _turned(passes: list[Pass], window_deg: float) -> list[Pass]:
     """The same strokes, further round the joint."""
     return [
@@ -81,6 +87,7 @@ PROTOCOLS: dict[str, Callable[[float], list[Pass]]] = {
     "tilted": _tilted,
     "along": _along,
     "crossing": _crossing,
+    "matched": _matched,
     # Windows that flexing the elbow opens. Each shares about a third of its arc with the one before it.
     "distal": lambda width_mm: _turned(_side_by_side(width_mm), 75),
     "posterior": lambda width_mm: _turned(_side_by_side(width_mm), 150),

@@ -6,6 +6,7 @@ import numba
 import numpy as np
 
 from ..core.acoustics import CARTILAGE_SPEED_M_S, SCANNER_SPEED_M_S
+from ..core.transforms import apply
 from .bmode import Interfaces
 from .humerus import Anatomy
 
@@ -19,6 +20,8 @@ _GRAZING_PATH_MM = 3.0  # taken for a ray that meets cartilage but misses the bo
 _ADVANCE_SHARE = 0.5  # of the field's value; the fields are only roughly distances, so more could overshoot
 _LEAST_ADVANCE_MM = 0.1  # so that a ray crosses the surface, and does not creep up to it for ever
 _OUTSIDE_GRID_MM = 2.0  # the field's value off its grid, where rays then advance 1 mm at a time
+
+_Cuts = tuple[np.ndarray, int]  # a body's walls and then its hollow's, in voxels; and how many are its own
 
 
 def scan_lines(across_mm: np.ndarray, curvature_per_mm: float) -> tuple[np.ndarray, np.ndarray]:
@@ -62,13 +65,15 @@ def cast(
     top_mm = np.full(len(starts), np.inf)
     path_mm, top_cos, bone_cos = np.zeros((3, len(starts)))
     for body in bodies:
-        cut_normal, cut_offset_mm = body.cut[:3], body.cut[3]
-        cut = np.append(cut_normal * body.voxel_mm, cut_normal @ body.origin_mm + cut_offset_mm)
-        in_grid = (starts - body.origin_mm) / body.voxel_mm
-        steps = beams / body.voxel_mm
-        _keep_nearer_hits(
-            body.outer, body.bone, cut, in_grid, steps, depth_mm, top_mm, path_mm, top_cos, bone_cos
-        )
+        grid_to_body = np.diag([body.voxel_mm] * 3 + [1.0])
+        grid_to_body[:3, 3] = body.origin_mm
+        to_body = np.linalg.inv(body.motion)
+        in_grid = (apply(to_body, starts) - body.origin_mm) / body.voxel_mm
+        steps = beams @ to_body[:3, :3].T / body.voxel_mm
+        cuts = np.concatenate([body.walls, body.hollow]) @ grid_to_body, len(body.walls)
+        bone_cuts = cuts if body.is_bone_cut else (cuts[0][:0], 0)
+        hits = top_mm, path_mm, top_cos, bone_cos
+        _keep_nearer_hits(body.outer, body.bone, cuts, bone_cuts, in_grid, steps, depth_mm, *hits)
     # Sound is faster in cartilage and bends on entering it; the scanner assumes neither.
     ratio = CARTILAGE_SPEED_M_S / tissue_speed_m_s
     refracted_cos = np.sqrt(np.maximum(1 - ratio**2 * (1 - top_cos**2), _LEAST_COS**2))
@@ -86,7 +91,8 @@ def cast(
 def _keep_nearer_hits(
     outer: np.ndarray,
     bone: np.ndarray,
-    cut: np.ndarray,
+    cuts: _Cuts,
+    bone_cuts: _Cuts,
     starts: np.ndarray,
     steps: np.ndarray,
     depth_mm: float,
@@ -102,10 +108,10 @@ def _keep_nearer_hits(
     """
     for ray, start in enumerate(starts):
         step = steps[ray]
-        top, cosine = _first_crossing(outer, cut, start, step, 0.0, depth_mm)
+        top, cosine = _first_crossing(outer, cuts, start, step, 0.0, min(depth_mm, top_mm[ray]))
         if top < top_mm[ray]:
             floor, floor_cos = _first_crossing(
-                bone, cut, start, step, top - _BACK_OFF_MM, top + _BONE_SEARCH_MM
+                bone, bone_cuts, start, step, top - _BACK_OFF_MM, top + _BONE_SEARCH_MM
             )
             top_mm[ray] = top
             path_mm[ray] = floor - top if np.isfinite(floor) else _GRAZING_PATH_MM
@@ -115,17 +121,17 @@ def _keep_nearer_hits(
 
 @numba.njit(cache=True, nogil=True)
 def _first_crossing(
-    field: np.ndarray, cut: np.ndarray, start: np.ndarray, step: np.ndarray, depth: float, limit: float
+    field: np.ndarray, cuts: _Cuts, start: np.ndarray, step: np.ndarray, depth: float, limit: float
 ) -> tuple[float, float]:
     """The millimetres at which a ray enters the tissue, or infinity, and the cosine of its incidence."""
     x, y, z = start
     dx, dy, dz = step
-    before = _sample(field, cut, x + depth * dx, y + depth * dy, z + depth * dz)
+    before = _sample(field, cuts, x + depth * dx, y + depth * dy, z + depth * dz)
     while depth < limit and before > 0:
         advance = max(_ADVANCE_SHARE * before, _LEAST_ADVANCE_MM)
         after = _sample(
             field,
-            cut,
+            cuts,
             x + (depth + advance) * dx,
             y + (depth + advance) * dy,
             z + (depth + advance) * dz,
@@ -133,9 +139,9 @@ def _first_crossing(
         if after <= 0:
             depth += advance * before / (before - after)
             x, y, z = x + depth * dx, y + depth * dy, z + depth * dz
-            gx = _sample(field, cut, x + 0.5, y, z) - _sample(field, cut, x - 0.5, y, z)
-            gy = _sample(field, cut, x, y + 0.5, z) - _sample(field, cut, x, y - 0.5, z)
-            gz = _sample(field, cut, x, y, z + 0.5) - _sample(field, cut, x, y, z - 0.5)
+            gx = _sample(field, cuts, x + 0.5, y, z) - _sample(field, cuts, x - 0.5, y, z)
+            gy = _sample(field, cuts, x, y + 0.5, z) - _sample(field, cuts, x, y - 0.5, z)
+            gz = _sample(field, cuts, x, y, z + 0.5) - _sample(field, cuts, x, y, z - 0.5)
             lengths = np.sqrt((gx * gx + gy * gy + gz * gz) * (dx * dx + dy * dy + dz * dz))
             return depth, abs(gx * dx + gy * dy + gz * dz) / max(lengths, 1e-12)
         depth += advance
@@ -143,9 +149,9 @@ def _first_crossing(
     return np.inf, 0.0
 
 
-@numba.njit(cache=True, nogil=True)
-def _sample(field: np.ndarray, cut: np.ndarray, x: float, y: float, z: float) -> float:
-    """The field between its voxels, less what the cut removes."""
+@numba.njit(cache=True, nogil=True, inline="always")
+def _sample(field: np.ndarray, cuts: _Cuts, x: float, y: float, z: float) -> float:
+    """The field between its voxels, less what the cuts remove."""
     nx, ny, nz = field.shape
     if not (0 <= x < nx - 1 and 0 <= y < ny - 1 and 0 <= z < nz - 1):
         return _OUTSIDE_GRID_MM
@@ -156,4 +162,15 @@ def _sample(field: np.ndarray, cut: np.ndarray, x: float, y: float, z: float) ->
         for b in range(2):
             along_z = field[i + a, j + b, k] * (1 - w) + field[i + a, j + b, k + 1] * w
             total += along_z * (u if a else 1 - u) * (v if b else 1 - v)
-    return max(total, cut[0] * x + cut[1] * y + cut[2] * z + cut[3])
+    walls, own = cuts
+    in_hollow = np.inf if len(walls) > own else -np.inf
+    for n in range(len(walls)):
+        flat = walls[n, 0, 0] * x + walls[n, 0, 1] * y + walls[n, 0, 2] * z + walls[n, 0, 3]
+        first = walls[n, 1, 0] * x + walls[n, 1, 1] * y + walls[n, 1, 2] * z + walls[n, 1, 3]
+        second = walls[n, 2, 0] * x + walls[n, 2, 1] * y + walls[n, 2, 2] * z + walls[n, 2, 3]
+        height = flat + np.sqrt(first * first + second * second)
+        if n < own:
+            total = max(total, height)
+        else:
+            in_hollow = min(in_hollow, -height)
+    return max(total, in_hollow)
