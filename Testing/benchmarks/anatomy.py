@@ -5,14 +5,17 @@ the two overlap. The real humerus has no cartilage, so the bone under the cartil
 """
 
 import itertools
+from functools import cache
 
+import igl
 import numpy as np
+from scipy import ndimage
 
 from Testing.support import DATA
 from UltrasoundCartilageSegLib.comparison.icp import ROUGH_POINTS, PatchFit
 from UltrasoundCartilageSegLib.core.transforms import apply, rigid
 from UltrasoundCartilageSegLib.io.meshes import read_mesh
-from UltrasoundCartilageSegLib.simulation.humerus import Humerus
+from UltrasoundCartilageSegLib.simulation.humerus import Humerus, table_places
 from UltrasoundCartilageSegLib.simulation.varied_humerus import VariedHumerus
 
 REAL_WIDTH_MM = 43.0  # from the trochlea's medial edge to the capitellum's lateral one, centred on x = 0
@@ -22,6 +25,52 @@ ARCS_DEG = {"front": (-45, 45), "front and distal": (-45, 110)}
 
 def real_bone():
     return read_mesh(DATA / "humerus/distal-left.stl", "ras")[0].moved(REAL_TO_SIMULATED)
+
+
+@cache
+def real_distances():
+    """The real bone's signed distance as a function of x, y and z, and quick to call."""
+    bone, origin, voxel_mm, shape = real_bone(), np.array([-43.0, -24, -20]), 0.6, (120, 72, 94)
+    points = origin + voxel_mm * np.indices(shape).reshape(3, -1).T
+    kind = igl.SIGNED_DISTANCE_TYPE_PSEUDONORMAL
+    field = igl.signed_distance(points, bone.vertices, np.ascontiguousarray(bone.triangles), kind)[0]
+    field = field.reshape(shape).astype(np.float32)
+
+    def distances(*axes):
+        index = [(axis - start) / voxel_mm for axis, start in zip(axes, origin, strict=True)]
+        return ndimage.map_coordinates(field, np.broadcast_arrays(*index), order=1, mode="nearest")
+
+    return distances
+
+
+class RealHumerus(Humerus):
+    """The real bone, with 1.2 mm of cartilage that thins towards the joint's edge."""
+
+    width_mm = REAL_WIDTH_MM - 2  # the cartilage ends on the medial ridge, not down its side
+
+    def __init__(self):
+        x, angle = table_places()
+        self._shafts = {}
+        self._outline(np.interp(x[:, 0], (0, 10), (-58, -72)), np.interp(x[:, 0], (3, 9), (195, 110)))
+        radii = np.arange(0, 18, 0.5)[:, None, None]
+        heights = real_distances()(x, radii * np.cos(angle), -radii * np.sin(angle))
+        heights[-1] = np.maximum(heights[-1], 0.1)
+        outside = (heights > 0).argmax(0)[None].clip(1)
+        before, after = (np.take_along_axis(heights, outside + back, 0)[0] for back in (-1, 0))
+        radius = 0.5 * (outside[0] - after / np.maximum(after - before, 1e-6))
+        # The table holds the joint, and the distance field the rest. Each sinks under the other in its turn.
+        beyond = np.clip(-self._inside_mm / 2 - 0.5, 0, 3)
+        self._bone_radius = ndimage.gaussian_filter(np.where(heights[0] < 0, radius, -2), (1.5, 3)) - beyond
+        self._sunk_mm = np.clip(self._inside_mm / 4, 0, 0.5)
+        self._cover(0.3 + 0.9 * np.tanh(self._inside_mm.clip(0) / 2.5))
+
+    def _grid_mm(self):
+        return np.array([-42.0, -23, -30.5]), np.array([28.0, 20, 34])
+
+    def _shaft(self, x, y, z):
+        if len(x) not in self._shafts:
+            self._shafts[len(x)] = real_distances()(*np.ix_(x, y, z))
+        return self._shafts[len(x)]
 
 
 def simulated_bone(humerus, width_mm=None):
