@@ -34,7 +34,7 @@ class TrueLine:
         edges: (2, points, 3) the facing points of those two parts.
         step_mm: At each point, along the mean of the edges' normals. A hole's is its depth.
         gap_mm: Across the line and square to that normal, and never below 0. A hole's is its smallest width.
-        in_field: Whether both edges were scanned there.
+        in_field: Whether both parts were scanned there.
     """
 
     parts: tuple[int, int]
@@ -71,7 +71,7 @@ class TrueFracture:
     Attributes:
         kind: One of `hardships.INJURIES`.
         lines: Every break in the articular surface, scanned or not.
-        fragments: None for a hole or a flap.
+        fragments: A hole or a flap has none.
     """
 
     kind: str
@@ -87,12 +87,16 @@ class TrueFracture:
             anatomy_to_reference: (4, 4) from its coordinates to the sweep's.
             met: (points, 3) where usable scan lines met anything, in the sweep's coordinates.
         """
-        distances_mm = joined(fracture.parts).closest(apply(np.linalg.inv(anatomy_to_reference), met))[0]
-        field = KDTree(met[distances_mm < _ON_SURFACE_MM])
+        # Each part has its own field, or a break just beyond the scan's edge would count as scanned.
+        in_anatomy = apply(np.linalg.inv(anatomy_to_reference), met)
+        distances_mm, triangles, _ = joined(fracture.parts).closest(in_anatomy)
+        owners = np.concatenate([[n] * len(part.triangles) for n, part in enumerate(fracture.parts)])
+        met_parts = np.where(distances_mm < _ON_SURFACE_MM, owners[triangles], -1)
+        fields = [KDTree(met[met_parts == number]) for number in range(len(fracture.parts))]
         return cls(
             fracture.kind,
-            list(_lines(fracture, anatomy_to_reference, field)),
-            list(_fragments(fracture, anatomy_to_reference, field)),
+            list(_lines(fracture, anatomy_to_reference, fields)),
+            list(_fragments(fracture, anatomy_to_reference, fields)),
         )
 
     def in_field(self) -> dict[str, float]:
@@ -121,8 +125,8 @@ def _is_scanned(points: np.ndarray, field: KDTree) -> np.ndarray:
     return np.isfinite(field.query(points, distance_upper_bound=_IN_FIELD_MM)[0])
 
 
-def _fragments(fracture: Fracture, to_reference: np.ndarray, field: KDTree) -> Iterator[TrueFragment]:
-    for piece, part in zip(fracture.pieces, fracture.parts[1:], strict=True):
+def _fragments(fracture: Fracture, to_reference: np.ndarray, fields: list[KDTree]) -> Iterator[TrueFragment]:
+    for piece, part, field in zip(fracture.pieces, fracture.parts[1:], fields[1:], strict=True):
         if piece.reshaped:
             continue
         motion = piece.body.motion
@@ -137,7 +141,7 @@ def _fragments(fracture: Fracture, to_reference: np.ndarray, field: KDTree) -> I
         )
 
 
-def _lines(fracture: Fracture, to_reference: np.ndarray, field: KDTree) -> Iterator[TrueLine]:
+def _lines(fracture: Fracture, to_reference: np.ndarray, fields: list[KDTree]) -> Iterator[TrueLine]:
     surface, parts = fracture.divided
     placed = [surface, *(piece.displaced(surface) for piece in fracture.pieces)]
     for first, second in itertools.combinations(range(len(placed)), 2):
@@ -151,7 +155,7 @@ def _lines(fracture: Fracture, to_reference: np.ndarray, field: KDTree) -> Itera
             if piece.is_lost:
                 gap_mm[:] = _smallest_width_mm(surface.with_triangles(parts == second))
             edges = apply(to_reference, edges)
-            in_field = _is_scanned(edges, field).all(0)
+            in_field = _is_scanned(edges[0], fields[first]) & _is_scanned(edges[1], fields[second])
             yield TrueLine((first, second), edges.mean(0), edges, step_mm, gap_mm, in_field)
 
 
