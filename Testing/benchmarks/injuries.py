@@ -3,6 +3,7 @@
 Run as a program, it lists the cases with their true figures, and how much of each both strokes cover.
 """
 
+from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
 
@@ -30,10 +31,15 @@ class Case(NamedTuple):
 
 def case(seed, name, is_real, stroke=None, **changes):
     hardships = Hardships.rough(seed, **changes)
+    passes = PROTOCOLS["matched"](np.inf)
+    if hardships.joint == "bare":
+        # The forearm's bones have cartilage. A long view shows the shaft too, so the other must reach it.
+        hardships = replace(hardships, other_bones=False)
+        passes[0] = replace(passes[0], start_deg=-30, lead_in_mm=12)
     bone = real_humerus() if is_real else None
     # One stroke takes half the frames, so that they lie as densely as in a crossing scan.
-    passes = "matched" if stroke is None else [PROTOCOLS["matched"](np.inf)[stroke]]
-    elbow = ElbowScan(seed, FRAMES if stroke is None else FRAMES // 2, SIZE, passes, None, hardships, bone)
+    passes = passes if stroke is None else [passes[stroke]]
+    elbow = ElbowScan(seed, FRAMES * len(passes) // 2, SIZE, passes, None, hardships, bone)
     notes = {
         "bare": hardships.joint == "bare",
         "real": is_real,
@@ -59,7 +65,7 @@ def injured(seed, one_direction=False):
         int(is_long) if one_direction else None,
         injury=kind,
         joint="bare" if is_bare else "plain",
-        other_bones=other_bones and not is_bare,
+        other_bones=other_bones,
         dropouts=dropouts,
     )
 

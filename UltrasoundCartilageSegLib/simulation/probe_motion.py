@@ -35,6 +35,7 @@ class Pass:
     rotation_deg: float = 0.0  # rotation about the beam: 90 is a long view
     travel_mm: float = 0.0  # sideways during the stroke, centred on its offset
     window_deg: float = 0.0  # about the joint's axis: where the beam is square on, and rocks about
+    lead_in_mm: float = 0.0  # further up the arm that the stroke starts, so as to take in the shaft
 
 
 def _side_by_side(width_mm: float) -> list[Pass]:
@@ -165,6 +166,7 @@ def hand_path(
     depth_mm = skin_radius_mm - joint_radius_mm + waver(0.4)
 
     aim = np.column_stack([sideways_mm, joint_radius_mm * np.cos(around), -joint_radius_mm * np.sin(around)])
+    aim[:, 2] += (1 - within) * np.array([each.lead_in_mm for each in passes])[current]
     poses = np.tile(np.eye(4), (frames, 1, 1))
     poses[:, :3, :3] = Rotation.from_euler(
         "XZY", np.column_stack([np.pi - rock, lean, about_beam])
