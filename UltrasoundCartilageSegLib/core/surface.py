@@ -198,6 +198,17 @@ class Surface:
         shares = shares.clip(0) + 1e-30
         return np.sqrt(squared), triangle, shares / shares.sum(1, keepdims=True)
 
+    def first_hits(self, origins: np.ndarray, directions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For each ray: the triangle that it meets first, or -1, and how many of its directions away.
+
+        Args:
+            origins: (rays, 3), in RAS millimetres.
+            directions: (rays, 3), or one for all.
+        """
+        tree, vertices, triangles = self._search_tree()
+        rays = (np.array(each, np.float64, order="C") for each in np.broadcast_arrays(origins, directions))
+        return tree.intersect_ray_first(vertices, triangles, *rays)[:2]
+
     def _search_tree(self) -> _SearchTree:
         if self not in _search_trees:
             import igl
