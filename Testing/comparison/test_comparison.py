@@ -83,8 +83,9 @@ def test_a_model_of_another_size_is_not_scaled_to_fit():
 def test_the_other_elbow_is_named(data):
     view, model = support.knee_view()
     other = model.moved(np.diag([1.0, -1, 1, 1]))
-    with pytest.raises(InputError, match="--mirror-reference"):
-        compare(view, other)
+    doubted = compare(view, other)
+    assert doubted.exceeds_scan_error and doubted.misfit.cause == "mirrored"
+    assert "--mirror-reference" in str(doubted)
     assert compare(view, other, mirror=True).us_to_reference.rms_mm < 0.05
 
 

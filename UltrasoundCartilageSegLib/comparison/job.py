@@ -6,7 +6,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ..core.errors import InputError
 from ..io.cuts import Boxes, cut_files, cuts_of, left_by_cuts
 from ..io.inputs import identify
 from ..io.meshes import write_stl, write_vtp
@@ -19,7 +18,6 @@ from .reference import Model, Reference
 from .reference_model import load_model, load_reference
 
 _SCAN_MESHES = ("surface.stl", "surface.vtp", "articular.vtp", "bone-side.stl")  # of a result's folder
-_MIRROR_REFUSAL_MM = 0.15  # with a larger median residual, distances to the wrong side's model mean nothing
 _logger = logging.getLogger(__name__)
 
 
@@ -59,9 +57,6 @@ def compare(
     model.check_space(is_marked, mesh_path.name if mesh_path else "")
     budget = _budget_beside(mesh_path) if mesh_path else None
     comparison = model.compare(left_by_cuts(surface, cuts), reference.surface or "articular", budget=budget)
-    misfit, residual_mm = comparison.misfit, comparison.registration.median_residual_mm or 0.0
-    if misfit.cause == "mirrored" and residual_mm > _MIRROR_REFUSAL_MM and reference.landmarks is None:
-        raise InputError(misfit.message)
     if out is not None:
         inputs = {
             "mesh": identify(mesh_path).label("mesh", keep_names) if mesh_path else None,

@@ -1,5 +1,6 @@
 """A reference that has been read, and is ready to be compared with."""
 
+import logging
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -17,6 +18,8 @@ from .expected_error import Budget, reference_errors
 from .reference import Model, Reference
 from .registration import fit_landmarks
 from .sides import model_kind
+
+_logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,11 +58,12 @@ class ReferenceModel:
             )
 
     def side_for(self, tissue: Tissue) -> Side:
-        """Which surface of a scan this model should be matched with.
+        """Which surface of a scan this model should be matched with. It raises if that or its space is in doubt.
 
         Args:
             tissue: The scan's.
         """
+        self.check_space()
         wanted = self.options.surface
         if tissue.inner is None and wanted not in (None, tissue.outer_side):
             raise InputError(
@@ -72,6 +76,13 @@ class ReferenceModel:
             )
         return wanted or tissue.outer_side
 
+    def landmark_pose(self) -> np.ndarray | None:
+        """The 4x4 transform from `mesh` to the scan that the landmarks give, if there are any."""
+        if self.options.landmarks is None:
+            return None
+        on_scan, on_model = (np.reshape(points, (-1, 3)) for points in self.options.landmarks)
+        return fit_landmarks(apply(self.mirroring, on_model), on_scan)
+
     def compare(
         self, surface: Surface, side: Side, breaks: np.ndarray | None = None, budget: Budget | None = None
     ) -> Comparison:
@@ -83,10 +94,7 @@ class ReferenceModel:
             breaks: The points of any fracture lines, in RAS millimetres. Only the intact part is then fitted.
             budget: The scan's own account of its errors, if it has one.
         """
-        start = None
-        if self.options.landmarks is not None:
-            on_scan, on_model = (np.reshape(points, (-1, 3)) for points in self.options.landmarks)
-            start = fit_landmarks(apply(self.mirroring, on_model), on_scan)
+        start = self.landmark_pose()
         if breaks is None and self.options.intact_part:
             breaks = np.zeros((0, 3))
         options = self.options
@@ -132,15 +140,18 @@ def load_reference(reference: Reference) -> ReferenceModel:
 
 
 def load_reference_for(reference: Reference, tissue: Tissue) -> ReferenceModel:
-    """Read a scan's reference, and raise now whatever would otherwise be raised after the scan.
+    """Read a scan's reference, and warn before the scan of a doubt that will keep it from being compared.
 
     Args:
         reference: The model with its options.
         tissue: The scan's.
     """
     model = load_reference(reference)
-    model.check_space()
-    model.side_for(tissue)
+    model.landmark_pose()
+    try:
+        model.side_for(tissue)
+    except InputError as doubt:
+        _logger.warning("The scan will not be compared with the model. %s", doubt)
     return model
 
 

@@ -118,18 +118,28 @@ def _result_of(scan: Scan, refinement: Refinement) -> Reconstruction:
 def with_comparison(result: Reconstruction, reference: ReferenceModel) -> Reconstruction:
     """A copy of a result that is compared with a reference. With a fracture, the intact part is fitted.
 
+    If they cannot be compared, the copy says why in `comparison_problem`.
+
     Args:
         result: It stays as it is.
         reference: From `load_reference_for`.
     """
-    side = reference.side_for(TISSUES[result.settings.tissue])
-    ours = result.bone_side if side == "bone" and result.bone_side else result.surface
     lines = [line.points for line in result.fracture.lines]
-    comparison = reference.compare(ours, side, np.vstack(lines) if lines else None, result.error_budget)
-    if result.other_bones:
-        comparison = comparison.with_apart(result.other_bones)
-    settings = result.settings.updated(reference=reference.options)
-    return _assessed_against(replace(result, settings=settings, reference=reference), comparison)
+    compared = replace(
+        result, settings=result.settings.updated(reference=reference.options), reference=reference
+    )
+    try:
+        side = reference.side_for(TISSUES[result.settings.tissue])
+        ours = result.bone_side if side == "bone" and result.bone_side else result.surface
+        comparison = reference.compare(ours, side, np.vstack(lines) if lines else None, result.error_budget)
+        if result.other_bones:
+            comparison = comparison.with_apart(result.other_bones)
+        return _assessed_against(replace(compared, comparison_problem=None), comparison)
+    except Exception as error:
+        _logger.info("The comparison failed, which must not cost the scan's results.", exc_info=True)
+        why = str(error) if isinstance(error, InputError) else f"The comparison failed ({error!r})."
+        problem = f"The scan was not compared with the model, but its own results are complete. {why}"
+        return replace(compared, comparison=None, comparison_problem=problem)
 
 
 def _assessed_against(result: Reconstruction, comparison: Comparison) -> Reconstruction:

@@ -1,5 +1,6 @@
 """The reference model as a go-between, for sweeps that no overlap ties together."""
 
+import logging
 from collections.abc import Sequence
 
 from ..comparison.reference_model import ReferenceModel
@@ -11,6 +12,8 @@ from ..poses.robust import robust_rms
 from ..poses.windows import ReferenceFit
 from .fusion import fuse
 from .settings import Settings
+
+_logger = logging.getLogger(__name__)
 
 
 def fit_reference(
@@ -24,13 +27,17 @@ def fit_reference(
         frames: In the order of their recording.
     """
     tissue = TISSUES[settings.tissue]
-    side = reference.side_for(tissue)
-    interface = tissue.outer if side == tissue.outer_side else tissue.inner
-    surface = fuse(tissue.name, frames, settings.speeds).surface(interface)
-    if not len(surface.triangles):
+    try:
+        side = reference.side_for(tissue)
+        interface = tissue.outer if side == tissue.outer_side else tissue.inner
+        surface = fuse(tissue.name, frames, settings.speeds).surface(interface)
+        if not len(surface.triangles):
+            return None
+        model = matching_side(reference.mesh, side)
+        found = register(surface, model)
+    except Exception:
+        _logger.info("The model could not be registered, so it places no sweep.", exc_info=True)
         return None
-    model = matching_side(reference.mesh, side)
-    found = register(surface, model)
     if found.poor_fit:
         return None
     distances_mm = model.moved(found.reference_to_us).closest(surface.vertices)[0]

@@ -48,6 +48,7 @@ class Reconstruction:
     kept_apart: Surface | None = None  # of sweeps that could not be placed, where the tracker put them
     comparison: Comparison | None = None
     reference: ReferenceModel | None = None
+    comparison_problem: str | None = None  # why there is a reference but no comparison
 
     @cached_property
     def solid(self) -> Volume:
@@ -79,7 +80,7 @@ class Reconstruction:
                 f"{self.other_bones.area_mm2:.0f} mm² of the surface seems to belong to other bones, "
                 "and is kept apart."
             )
-        return notes + self.refinement.notes
+        return [*filter(None, [self.comparison_problem]), *notes, *self.refinement.notes]
 
     @property
     def thickness(self) -> dict[str, float | None]:
@@ -122,6 +123,7 @@ class Reconstruction:
             surface=describe_surface(self.surface),
             left_out=self.left_out.to_dict(),
             comparison=self.comparison.to_dict() if self.comparison else None,
+            comparison_problem=self.comparison_problem,
             thickness=self.thickness,
             fracture=self.fracture.to_dict(),
             refinement=self.refinement.to_dict(),

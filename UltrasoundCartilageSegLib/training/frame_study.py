@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..comparison.reference import Reference
-from ..comparison.reference_model import load_reference_for
+from ..comparison.reference_model import load_reference
 from ..core.errors import InputError
 from ..core.progress import Progress
 from ..core.statistics import compare_methods
@@ -64,7 +64,7 @@ def find_test_subjects(root: Path, dataset: Dataset) -> list[TestSubject]:
         is_ct = models[0].name.lower().startswith("ct")
         reference = Reference(models[0], surface="bone" if is_ct else None)
         sweeps = [read_sweep(path, device_set_in(folder)) for path in paths]
-        load_reference_for(reference, TISSUES[tissue])
+        load_reference(reference).side_for(TISSUES[tissue])
         for sweep in sweeps:
             sweep.require_poses()
         subjects.append(TestSubject(folder.name, sweeps, reference))
@@ -155,13 +155,14 @@ def _compare(
 ) -> dict[str, Any]:
     """A subject's entry under `surfaces`. That a network finds no surface is a result, not a fault."""
     try:
-        comparison = reconstruct(
+        result = reconstruct(
             subject.sweeps, tissue=tissue, reference=subject.reference, model=segmenter, progress=progress
-        ).comparison
+        )
     except InputError as error:
         _logger.debug("A network gave no surface for %s, as the report will say: %s", subject.name, error)
         return {"failure": str(error)}
-    assert comparison is not None  # a reference was given
+    if (comparison := result.comparison) is None:
+        return {"failure": result.comparison_problem}
     heat_map_path.write_bytes(heat_map(comparison.surface))
     return comparison.to_dict()
 
