@@ -195,7 +195,8 @@ def compare_surfaces(
             f"The two models lie {distances_mm.min():.0f} mm apart. Let them be registered, or check "
             "whether the files are RAS or LPS (--reference-space)."
         )
-    surface = with_misfit_maps(surface, expected)
+    registered = reference.moved(registration.reference_to_us)
+    surface = with_misfit_maps(surface, expected, matched, registered)
     own = surface.with_vertices(~is_other) if is_other.any() else surface
     intact = surface.with_vertices(pieces[0].vertices) if pieces else own
     seen = _seen_part(own, matched)
@@ -209,7 +210,7 @@ def compare_surfaces(
         registration=registration,
         misfit=judge_misfit(own, intact, matched, expected, may_be_mirrored=should_register),
         surface=surface,
-        registered=reference.moved(registration.reference_to_us),
+        registered=registered,
         pieces=pieces,
     )
 

@@ -11,8 +11,9 @@ from ..core.surface import Surface
 
 Budget: TypeAlias = Mapping[str, Mapping[str, Any]]  # a scan's `error_budget`, as results.json holds it
 
-_UNCHECKED_MM = 0.15  # assumed where no passes overlap; those of a sound scan agree a little better
-_UNCHECKED_DEG = 0.25  # likewise, a tracked marker's angular error, which bends a long scan more
+_UNKNOWN_SCATTER_MM = 0.15  # assumed of a bare mesh; the passes of a sound scan agree a little better
+_UNCHECKED_DEG = 0.25  # assumed where no passes overlap: a marker's angular error, which bends a long scan
+_PLACEMENT_MM = 0.5  # assumed of a bare mesh; about what lag and the speed of sound come to
 _FINEST_MODEL_MM = 0.1  # what voxels of 0.35 mm leave, and clinical MRI or CT seldom has finer ones
 _ASYMMETRY_MM = 0.4  # assumed between a person's two elbows, whose surfaces differ by about 0.3-0.5 mm
 _RMS_PER_BOUND = 3**-0.5  # of an error that is equally likely anywhere within its bounds
@@ -83,16 +84,14 @@ def scan_errors(surface: Surface, budget: Budget | None, is_registered: bool) ->
         basis = "How far overlapping passes lie apart, or the contours' scatter if that is more."
         parts = [ErrorPart("passes", size_mm, basis)]
     else:
-        radius_mm = math.sqrt(points.var(0).sum())
-        size_mm = math.hypot(_UNCHECKED_MM, math.radians(_UNCHECKED_DEG) * radius_mm)
-        why = (
-            "No two passes overlap, so calibration and motion of the limb could not be checked"
-            if budget
-            else "The scan's own error is not known from a mesh alone"
-        )
-        parts = [ErrorPart("passes", size_mm, f"{why}: {size_mm:.2f} mm is assumed.", is_assumed=True)]
+        size_mm = math.radians(_UNCHECKED_DEG) * math.sqrt(points.var(0).sum())
         if "segmentation" in sizes_mm:
-            parts.append(ErrorPart("scatter", sizes_mm["segmentation"], "The contours' scatter."))
+            parts = [ErrorPart("scatter", sizes_mm["segmentation"], "The contours' scatter.")]
+            why = "No two passes overlap, so calibration and motion of the limb could not be checked"
+        else:
+            parts, size_mm = [], math.hypot(size_mm, _UNKNOWN_SCATTER_MM)
+            why = "The scan's own error is not known from a mesh alone"
+        parts.append(ErrorPart("passes", size_mm, f"{why}: {size_mm:.2f} mm is assumed.", is_assumed=True))
     if "tissue_speed" in sizes_mm:
         share = _offset_left_by_fit(points, normals) if is_registered else 1.0
         basis = "The error in depth from the soft tissue's speed of sound, less what registration hides."
@@ -100,6 +99,11 @@ def scan_errors(surface: Surface, budget: Budget | None, is_registered: bool) ->
     if "lag" in sizes_mm and not is_registered:
         basis = "How far a lag between the images and the poses could move the unregistered surface."
         parts.append(ErrorPart("lag", _RMS_PER_BOUND * sizes_mm["lag"], basis))
+    if budget is None and not is_registered:
+        basis = (
+            f"Without registration, the scan is assumed to lie within {_PLACEMENT_MM:g} mm of its true place."
+        )
+        parts.append(ErrorPart("placement", _PLACEMENT_MM, basis, is_assumed=True))
     return tuple(parts)
 
 
@@ -120,7 +124,7 @@ def reference_errors(
     if stated_mm is not None:
         return (ErrorPart("stated", stated_mm, "As stated with --reference-error."),)
     if voxel_mm is not None:
-        size_mm = _RMS_PER_BOUND * math.sqrt(np.mean(np.square(voxel_mm))) / 2
+        size_mm = _RMS_PER_BOUND * max(voxel_mm) / 2  # the scanned part may lie flat in the slices
         sizes = " × ".join(f"{each:.2g}" for each in reversed(voxel_mm))
         parts = [ErrorPart("voxels", size_mm, f"The rounding of a surface to voxels of {sizes} mm.")]
     else:

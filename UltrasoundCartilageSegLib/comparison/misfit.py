@@ -7,11 +7,13 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
+from scipy.spatial import cKDTree
 
 from ..core.surface import Surface
 from ..core.transforms import MIRROR
 from .expected_error import ExpectedError
 from .icp import PatchFit, cell_keys
+from .parts import TOUCHING_MM
 from .registration import register
 
 Cause = Literal["mirrored", "scale", "fragment", "shape"]
@@ -19,11 +21,14 @@ Cause = Literal["mirrored", "scale", "fragment", "shape"]
 _SMOOTHING_MM = 0.8  # SD of the averaging that takes the scan's speckle out of the misfit
 _MOST_SMOOTHING_ROUNDS = 50  # bounds the time for a very fine mesh
 _VARIANCE_PER_ROUND = 1 / 3  # of squared edge lengths, by which one round of averaging spreads a value
+_RIM_MM = 2.0  # the width of a scan's edge, where few and steep beams curl the surface
+_FAR_RIM_MM = 2.0  # which takes it less far than this from the right model
 _LIMIT_SDS = 2  # the right model lies within this many expected errors in 95% of places
-_GROSS_SDS = 4  # and beyond this many nowhere but in specks
-_LEAST_GROSS_MM2 = 10.0  # a smaller area is such a speck, as at the scan's rim
+_GROSS_SDS = 3  # and beyond this many in 0.3%
+_LEAST_GROSS_MM2 = 10.0  # a smaller area that far off is a speck, as at the scan's rim
 _LEAST_GROSS_SHARE = 0.01  # of the scan's area, since a long scan has more specks
 _MEDIAN_PER_SD = 0.675  # of a Gaussian error's size
+_LEAST_CLOSE_SHARE = 0.6  # of the area within that median; another person's model has under a half
 _REGION_MM = 3.0  # the side of the cubes in which residuals are averaged when a cause is tried
 _LEAST_SCALE_ERROR = 0.025  # half of the 5% to be caught; the right model's estimate is within about 1%
 _EXPLAINED_SHARE = 0.75  # a cause must leave under this share of the RMS misfit, or about half its square
@@ -41,6 +46,7 @@ class Misfit:
     area_mm2: float  # that lies further than `limit_mm` from the model
     largest_mm: float
     largest_at: tuple[float, ...]  # RAS mm
+    is_largest_proud: bool  # whether the scan lies outside the model there
     cause: Cause | None  # the likeliest; None if the errors explain the misfit
     scale: float | None = None  # the model's size over the scan's, if that is the cause
     explained_rms_mm: float | None = None  # what is left once the model is mirrored or scaled
@@ -57,11 +63,12 @@ class Misfit:
         if self.cause is None:
             sentences = [
                 f"The model fits the scan within their own errors ({self.rms_mm:.2f} mm RMS, where "
-                f"{expected_mm:.2f} mm is expected). A smaller difference cannot be seen."
+                f"{expected_mm:.2f} mm is expected). A smaller difference cannot be seen, nor one of under "
+                f"{_FAR_RIM_MM:g} mm at the scan's rim."
             ]
         else:
-            sentences = [self._finding, self._place, self._advice]
-        return " ".join(filter(None, [*sentences, *self.expected.assumptions]))
+            sentences = [self._finding, self._place, _ADVICE[self.cause]]
+        return " ".join([*sentences, *self.expected.assumptions])
 
     def to_dict(self) -> dict[str, Any]:
         """What results.json holds under `comparison.misfit`."""
@@ -94,21 +101,25 @@ class Misfit:
         )
 
     @property
-    def _place(self) -> str | None:
-        if round(self.area_mm2) == 0:
-            return None
-        return (
-            f"{self.area_mm2:.0f} mm² lies over {self.limit_mm:.2f} mm from the model, "
-            f"and up to {self.largest_mm:.1f} mm."
+    def _place(self) -> str:
+        at = ", ".join(str(round(each)) for each in self.largest_at)
+        side = "above" if self.is_largest_proud else "below"
+        worst = (
+            f"The misfit is largest at RAS ({at}) mm, {self.largest_mm:.1f} mm {side} the model's surface."
         )
-
-    @property
-    def _advice(self) -> str:
-        return _ADVICE[self.cause] if self.cause else ""
+        if round(self.area_mm2) == 0:
+            return worst
+        return (
+            f"{worst} {self.area_mm2:.0f} mm² lies over {self.limit_mm:.2f} mm from the model, as the "
+            "misfit's map shows."
+        )
 
 
 _ADVICE = {
-    "fragment": "A displaced fragment or a defect looks like this, as does a model that ends there.",
+    "fragment": (
+        "A displaced fragment or a defect looks like this, as does a bone that the model lacks. Check too "
+        "that the model is of this patient and side."
+    ),
     "mirrored": (
         "Either the model is of the other side (check --mirror-reference), or the ultrasound image is "
         "flipped (check its orientation and the calibration)."
@@ -118,25 +129,40 @@ _ADVICE = {
         "calibration."
     ),
     "shape": (
-        "It may be another person's or the other side's, or of the wrong scale. Otherwise a fragment may be "
-        "displaced, the image flipped or the calibration wrong, or the limb may have moved."
+        "It may be another person's or the other side's, of the wrong scale, or from thick slices. Otherwise "
+        "a fragment may be displaced, the image flipped or the calibration wrong, or the limb may have moved."
     ),
 }
 
 
-def with_misfit_maps(surface: Surface, expected: ExpectedError) -> Surface:
+def with_misfit_maps(surface: Surface, expected: ExpectedError, side: Surface, whole: Surface) -> Surface:
     """A copy with `misfit_mm`, the signed distance without speckle, and `excess_mm`, its size over the limit.
+
+    The map `judged` leaves out the scan's rim, which is less exact than its error says, unless it is far off.
 
     Args:
         surface: The scan, with its maps `signed_distance_mm` and `compared`.
         expected: The errors that set the limit.
+        side: The matching side of the reference, where it was compared.
+        whole: All of the reference, likewise. It stands in where the side of a coarse model has holes.
     """
+    signed_mm = surface.maps["signed_distance_mm"].copy()
+    if (is_beyond := side.is_border(*side.closest(surface.vertices)[1:])).any():
+        signed_mm[is_beyond] = np.copysign(
+            whole.closest(surface.vertices[is_beyond])[0], signed_mm[is_beyond]
+        )
     starts, ends = surface.vertices[surface.edges.T]
     round_mm2 = _VARIANCE_PER_ROUND * np.mean(np.sum((starts - ends) ** 2, axis=1))
-    rounds = int(min(_SMOOTHING_MM**2 / round_mm2, _MOST_SMOOTHING_ROUNDS))
-    misfit_mm = surface.smoothed(surface.maps["signed_distance_mm"], rounds)
-    excess_mm = (np.abs(misfit_mm) - _LIMIT_SDS * expected.total_mm).clip(0) * surface.maps["compared"]
-    return surface.with_maps(misfit_mm=misfit_mm, excess_mm=excess_mm)
+    misfit_mm = surface.smoothed(signed_mm, int(min(_SMOOTHING_MM**2 / round_mm2, _MOST_SMOOTHING_ROUNDS)))
+    is_judged = (~_is_rim(surface) | (np.abs(misfit_mm) > _FAR_RIM_MM)) & surface.maps["compared"]
+    excess_mm = (np.abs(misfit_mm) - _LIMIT_SDS * expected.total_mm).clip(0) * is_judged
+    return surface.with_maps(misfit_mm=misfit_mm, excess_mm=excess_mm, judged=is_judged)
+
+
+def _is_rim(surface: Surface) -> np.ndarray:
+    """Whether each vertex lies near the surface's edge. The band is narrower on a narrow scan."""
+    inset_mm = cKDTree(surface.vertices[surface.on_border]).query(surface.vertices)[0]
+    return inset_mm < min(_RIM_MM, np.median(inset_mm))
 
 
 def judge_misfit(
@@ -151,6 +177,7 @@ def judge_misfit(
         expected: The errors of both.
         may_be_mirrored: Whether to try the model's mirror image, which takes another registration.
     """
+    scan, intact = _judged(scan), _judged(_parts_on_model(intact))
     sizes_mm, expected_mm = np.abs(scan.maps["misfit_mm"]), expected.total_mm
     cause: Cause | None = None
     scale, left_mm = _scale_error(intact, model, expected_mm)
@@ -167,10 +194,22 @@ def judge_misfit(
         area_mm2=float(scan.vertex_areas @ (scan.maps["excess_mm"] > 0)),
         largest_mm=float(sizes_mm.max()),
         largest_at=tuple(scan.vertices[sizes_mm.argmax()].tolist()),
+        is_largest_proud=bool(scan.maps["misfit_mm"][sizes_mm.argmax()] > 0),
         cause=cause,
         scale=scale,
         explained_rms_mm=left_mm,
     )
+
+
+def _judged(scan: Surface) -> Surface:
+    part = scan.with_vertices(scan.maps["judged"])
+    return part if len(part.triangles) else scan
+
+
+def _parts_on_model(scan: Surface) -> Surface:
+    """Without separate parts that nowhere touch the model, which would drown any pattern in the rest."""
+    touches = np.isin(scan.pieces, scan.pieces[np.abs(scan.maps["misfit_mm"]) < TOUCHING_MM])
+    return scan.with_vertices(touches) if 0 < touches.mean() < 1 else scan
 
 
 def _rms_mm(scan: Surface) -> float:
@@ -192,7 +231,7 @@ def _is_gross_in_part(scan: Surface, expected_mm: float) -> bool:
     is_close = sizes_mm < _MEDIAN_PER_SD * expected_mm
     is_rest = sizes_mm <= _GROSS_SDS * expected_mm
     close_mm2, rest_mm2 = scan.vertex_areas @ is_close, scan.vertex_areas @ is_rest
-    return _has_gross_area(scan, expected_mm) and close_mm2 > rest_mm2 / 2
+    return _has_gross_area(scan, expected_mm) and close_mm2 > _LEAST_CLOSE_SHARE * rest_mm2
 
 
 class _Regions:
@@ -239,7 +278,8 @@ def _scale_error(
 
 def _mirrored_rms_mm(scan: Surface, model: Surface, expected: ExpectedError) -> float | None:
     """What the model's mirror image leaves of the misfit, if it explains it."""
-    if _rms_mm(scan) <= _MIRROR_TRIAL_SHARE * expected.scan_mm:
+    known_mm = [part.size_mm for part in expected.reference if not part.is_assumed]
+    if _rms_mm(scan) <= max([_MIRROR_TRIAL_SHARE * expected.scan_mm, *known_mm]):
         return None
     mirrored = model.moved(MIRROR)
     mirrored = mirrored.moved(register(scan, mirrored).reference_to_us)
