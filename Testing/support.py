@@ -13,6 +13,7 @@ from UltrasoundCartilageSegLib.comparison.distances import compare_surfaces
 from UltrasoundCartilageSegLib.core.contours import Contour
 from UltrasoundCartilageSegLib.core.surface import Surface, grid_triangles
 from UltrasoundCartilageSegLib.core.transforms import apply, format_matrix, parse_matrix, random_rigid
+from UltrasoundCartilageSegLib.core.volume import Volume
 from UltrasoundCartilageSegLib.igtl.contents import image_content
 from UltrasoundCartilageSegLib.igtl.framing import Message
 from UltrasoundCartilageSegLib.io.meshes import read_mesh
@@ -68,6 +69,19 @@ def knee_view():
     outward = (cartilage.normals * femur.interpolate(femur.normals, triangle, place)).sum(1) > 0.5
     anterior = cartilage.vertices[:, 1] > cartilage.vertices[:, 1].max() - 25
     return cartilage.with_vertices(outward & anterior), cartilage
+
+
+def segmented(model, voxel_mm):
+    """The label map of a closed mesh: the voxels whose centres lie inside it."""
+    import igl
+
+    low, high = model.vertices.min(0) - voxel_mm, model.vertices.max(0) + voxel_mm
+    ijk_to_ras = np.diag([*voxel_mm, 1.0])
+    ijk_to_ras[:3, 3] = low
+    kji = np.indices(np.ceil((high - low) / voxel_mm).astype(int)[::-1] + 1)
+    centres = apply(ijk_to_ras, kji.reshape(3, -1).T[:, ::-1])
+    turns = igl.fast_winding_number(model.vertices, model.triangles.astype(np.int64), centres)
+    return Volume(np.abs(turns).reshape(kji.shape[1:]) > 0.5, ijk_to_ras)
 
 
 def registration_trial(view, model, seed):
