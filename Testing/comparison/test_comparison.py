@@ -5,7 +5,7 @@ import pytest
 
 from Testing import support
 from Testing.support import registration_trial, sheet, spool
-from UltrasoundCartilageSegLib import InputError, Surface, compare
+from UltrasoundCartilageSegLib import Surface, compare
 from UltrasoundCartilageSegLib.core.transforms import apply, random_rigid
 from UltrasoundCartilageSegLib.simulation.humerus import Humerus
 

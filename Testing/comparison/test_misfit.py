@@ -100,7 +100,13 @@ def test_a_dent_has_its_area_depth_and_place():
     assert misfit.area_mm2 == pytest.approx(50 * np.pi * np.log(2 / misfit.limit_mm), rel=0.08)
     assert misfit.largest_mm == pytest.approx(2, abs=0.07)
     assert misfit.largest_at == pytest.approx((5, 0, -2), abs=0.3)
-    assert "largest at RAS (5, 0, -2) mm" in misfit.message and "below the model" in misfit.message
+    assert "largest at RAS (5, 0, -2) mm" in misfit.message
+
+
+@pytest.mark.parametrize(("radius_mm", "words"), [(18, "2.0 mm below"), (22, "2.0 mm above")])
+def test_a_misfit_is_said_to_be_sunk_or_proud(radius_mm, words):
+    scan = ball(radius_mm, 40)
+    assert words in str(compare(scan.with_vertices(scan.vertices[:, 0] > 9), ball(20, 60), register=False))
 
 
 @pytest.mark.parametrize(("curl_mm", "exceeds"), [(1.5, False), (6, True)])
@@ -173,4 +179,4 @@ def test_a_failed_registration_does_not_withhold_the_scan(elbow, elbow_result, m
     monkeypatch.setattr(distances, "register_scan", fail)
     result = compared(elbow_result, elbow.mri())
     assert result.comparison is None and result.surface is elbow_result.surface
-    assert "registration failed" in result.notes[0]
+    assert "comparison failed" in result.notes[0]

@@ -31,6 +31,7 @@ _MEDIAN_PER_SD = 0.675  # of a Gaussian error's size
 _LEAST_CLOSE_SHARE = 0.6  # of the area within that median; another person's model has under a half
 _REGION_MM = 3.0  # the side of the cubes in which residuals are averaged when a cause is tried
 _LEAST_SCALE_ERROR = 0.025  # half of the 5% to be caught; the right model's estimate is within about 1%
+_MOST_SCALE_ERROR = 0.3  # beyond this the estimate only shrinks the scan onto a flat part of the model
 _EXPLAINED_SHARE = 0.75  # a cause must leave under this share of the RMS misfit, or about half its square
 _EXPLAINED_SDS = 1.5  # and under this many expected errors, or it only bends one wrong shape towards another
 _MIRROR_TRIAL_SHARE = 0.75  # of the scan's error; a closer fit is not tried mirrored, which saves time
@@ -139,6 +140,7 @@ def with_misfit_maps(surface: Surface, expected: ExpectedError, side: Surface, w
     """A copy with `misfit_mm`, the signed distance without speckle, and `excess_mm`, its size over the limit.
 
     The map `judged` leaves out the scan's rim, which is less exact than its error says, unless it is far off.
+    The rim has an excess only where that continues one further in.
 
     Args:
         surface: The scan, with its maps `signed_distance_mm` and `compared`.
@@ -154,15 +156,13 @@ def with_misfit_maps(surface: Surface, expected: ExpectedError, side: Surface, w
     starts, ends = surface.vertices[surface.edges.T]
     round_mm2 = _VARIANCE_PER_ROUND * np.mean(np.sum((starts - ends) ** 2, axis=1))
     misfit_mm = surface.smoothed(signed_mm, int(min(_SMOOTHING_MM**2 / round_mm2, _MOST_SMOOTHING_ROUNDS)))
-    is_judged = (~_is_rim(surface) | (np.abs(misfit_mm) > _FAR_RIM_MM)) & surface.maps["compared"]
-    excess_mm = (np.abs(misfit_mm) - _LIMIT_SDS * expected.total_mm).clip(0) * is_judged
-    return surface.with_maps(misfit_mm=misfit_mm, excess_mm=excess_mm, judged=is_judged)
-
-
-def _is_rim(surface: Surface) -> np.ndarray:
-    """Whether each vertex lies near the surface's edge. The band is narrower on a narrow scan."""
+    excess_mm = (np.abs(misfit_mm) - _LIMIT_SDS * expected.total_mm).clip(0)
     inset_mm = cKDTree(surface.vertices[surface.on_border]).query(surface.vertices)[0]
-    return inset_mm < min(_RIM_MM, np.median(inset_mm))
+    is_inner = inset_mm >= min(_RIM_MM, np.median(inset_mm))  # a narrow scan has a narrower rim
+    is_judged = is_inner | (np.abs(misfit_mm) > _FAR_RIM_MM)
+    nearest_judged = cKDTree(surface.vertices[is_judged]).query(surface.vertices)[1]
+    excess_mm *= (excess_mm[is_judged][nearest_judged] > 0) & surface.maps["compared"]
+    return surface.with_maps(misfit_mm=misfit_mm, excess_mm=excess_mm, judged=is_judged)
 
 
 def judge_misfit(
@@ -177,13 +177,18 @@ def judge_misfit(
         expected: The errors of both.
         may_be_mirrored: Whether to try the model's mirror image, which takes another registration.
     """
-    scan, intact = _judged(scan), _judged(_parts_on_model(intact))
+    area_mm2 = float(scan.vertex_areas @ (scan.maps["excess_mm"] > 0))
+    is_split = len(intact.vertices) < len(scan.vertices)
+    with_rim = _parts_on_model(intact)
+    scan, intact = _judged(scan), _judged(with_rim)
     sizes_mm, expected_mm = np.abs(scan.maps["misfit_mm"]), expected.total_mm
+    whole = scan if is_split else None
     cause: Cause | None = None
     scale, left_mm = _scale_error(intact, model, expected_mm)
     if scale is not None:
         cause = "scale"
-    elif may_be_mirrored and (left_mm := _mirrored_rms_mm(intact, model, expected)) is not None:
+        scale = _scale_error(with_rim, model, expected_mm)[0] or scale  # more exact, if the rim bears it out
+    elif may_be_mirrored and (left_mm := _mirror_error(whole, intact, model, expected)) is not None:
         cause = "mirrored"
     elif _is_too_large(scan, expected_mm):
         is_local = not _is_too_large(intact, expected_mm) or _is_gross_in_part(intact, expected_mm)
@@ -191,7 +196,7 @@ def judge_misfit(
     return Misfit(
         expected=expected,
         rms_mm=_rms_mm(scan),
-        area_mm2=float(scan.vertex_areas @ (scan.maps["excess_mm"] > 0)),
+        area_mm2=area_mm2,
         largest_mm=float(sizes_mm.max()),
         largest_at=tuple(scan.vertices[sizes_mm.argmax()].tolist()),
         is_largest_proud=bool(scan.maps["misfit_mm"][sizes_mm.argmax()] > 0),
@@ -270,10 +275,23 @@ def _scale_error(
     """
     regions = _Regions(scan, model)
     (*_, growth), after_mm = regions.fitted(8)
-    is_large = abs(growth) > max(_LEAST_SCALE_ERROR, expected_mm / regions.radius_mm)
+    is_large = max(_LEAST_SCALE_ERROR, expected_mm / regions.radius_mm) < abs(growth) < _MOST_SCALE_ERROR
     if is_large and _explains(regions.fitted(7)[1], after_mm, expected_mm):
         return float(1 - growth), after_mm
     return None, None
+
+
+def _mirror_error(
+    whole: Surface | None, intact: Surface, model: Surface, expected: ExpectedError
+) -> float | None:
+    """What the model's mirror image leaves of the misfit, if the model is of the wrong side.
+
+    Such a model can fit a sound scan in pieces. Its mirror image then fits the whole as closely as can be.
+    """
+    whole_mm = None if whole is None else _mirrored_rms_mm(whole, model, expected)
+    if whole_mm is not None and whole_mm < expected.scan_mm:
+        return whole_mm
+    return _mirrored_rms_mm(intact, model, expected)
 
 
 def _mirrored_rms_mm(scan: Surface, model: Surface, expected: ExpectedError) -> float | None:

@@ -58,7 +58,7 @@ class ReferenceModel:
             )
 
     def side_for(self, tissue: Tissue) -> Side:
-        """Which surface of a scan this model should be matched with. It raises if that or its space is in doubt.
+        """Which surface of a scan to match. It raises if that, or the model's space, is in doubt.
 
         Args:
             tissue: The scan's.
