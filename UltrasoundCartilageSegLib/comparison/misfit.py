@@ -250,8 +250,8 @@ class _Regions:
         growth = np.einsum("ni,ni->n", arms, jacobian[:, 3:])
         columns = (signed_mm, *jacobian.T, np.ones(len(arms)), growth)
         # Weighted so that the length of a column is its RMS over the scan.
-        table = np.column_stack([np.bincount(regions, each) for each in columns])
-        table /= np.sqrt(sizes * len(arms))[:, None]
+        sums = np.column_stack([np.bincount(regions, each) for each in columns])
+        table = sums / np.sqrt(sizes * len(arms))[:, None]
         self.residuals_mm, self.changes = table[:, 0], table[:, 1:]
         self.radius_mm = float(np.sqrt(arms.var(0).sum()))
 
