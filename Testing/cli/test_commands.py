@@ -86,6 +86,7 @@ def test_a_cut_off_sweep_is_reconstructed_and_says_what_was_lost(run, elbow, tmp
     (tmp_path / "cut.mha").write_bytes(elbow.sweep.read_bytes()[: -int(39.5 * 384**2)])
     done = run("reconstruct", tmp_path / "cut.mha", "--config", elbow.config, "--out", tmp_path)
     assert "40 of its 160 frames are lost" in done.stdout
+    assert done.stdout.startswith("Scan incomplete.")  # as it runs in one direction
     assert (tmp_path / "surface.stl").exists()
 
 

@@ -15,8 +15,12 @@ from vtkmodules.vtkIOXML import vtkXMLPolyDataReader
 
 from Testing.support import ROOT
 from UltrasoundCartilageSegLib import Reference, compare, compare_reduction, read_sweep, reconstruct
+from UltrasoundCartilageSegLib.comparison.reference_model import load_reference_for
+from UltrasoundCartilageSegLib.core.tissues import TISSUES
+from UltrasoundCartilageSegLib.findings.verdict import Continuity
 from UltrasoundCartilageSegLib.io.sequence_writer import write_sequence
 from UltrasoundCartilageSegLib.io.volumes import write_segmentation
+from UltrasoundCartilageSegLib.scan.building import with_comparison
 from UltrasoundCartilageSegLib.segmentation.model_file import load_model, model_bytes
 
 NAME = "Rosalind_Quaglia"
@@ -68,11 +72,9 @@ def test_names_come_back_on_request(named, run, tmp_path):
     assert given == [path.name for path in named[::2]]
 
 
-def test_a_bone_reference_keeps_the_thickness_and_the_articular_view(
-    elbow, elbow_result, segmenter, tmp_path
-):
+def test_a_bone_reference_keeps_the_thickness_and_the_articular_view(elbow, elbow_result, tmp_path):
     reference = Reference(elbow.folder / "mri.stl", surface="bone")
-    result = reconstruct(read_sweep(elbow.sweep, elbow.config), reference=reference, model=segmenter)
+    result = with_comparison(elbow_result, load_reference_for(reference, TISSUES["cartilage"]))
     page = result.save(tmp_path / "bone").read_text(encoding="utf-8")
     articular_page = elbow_result.save(tmp_path / "articular").read_text(encoding="utf-8")
     overview = re.compile(r'alt="The articular surface" src="([^"]+)"')
@@ -83,6 +85,8 @@ def test_a_bone_reference_keeps_the_thickness_and_the_articular_view(
     on_bone_side = point_map(tmp_path / "bone/surface.vtp", "thickness_mm")
     assert np.nanmedian(on_bone_side) == pytest.approx(np.nanmedian(thickness_mm), abs=0.05)
     assert np.median(point_map(tmp_path / "bone/surface.vtp", "distance_mm")) < 0.15
+    # One direction of sweeps shows nothing intact, on either side.
+    assert set(point_map(tmp_path / "bone/surface.vtp", "continuity")) == {Continuity.NOT_ASSESSED}
 
 
 def test_a_result_cannot_be_changed(elbow_result):

@@ -9,6 +9,7 @@ import numpy as np
 from ..core.resample import stretched_to_8_bits, to_8_bits
 from ..core.surface import Surface
 from ..core.transforms import unit
+from .appearance import Swatch
 from .burned_in_text import crop_without_text, looks_like_ultrasound
 
 HEAT_MAP_TOP_MM = 1.0  # the same for every heat map, so that they can be compared
@@ -16,11 +17,8 @@ HEAT_MAP_TOP_MM = 1.0  # the same for every heat map, so that they can be compar
 ORANGE_BGR = (0, 159, 230)  # what the model found, or a layer's top
 BLUE_BGR = (233, 180, 86)  # the truth, or a layer's underside
 GREEN_BGR = (115, 228, 0)  # a lone surface
-_RED_BGR = (30, 30, 215)  # a fracture line
-_AMBER_BGR = (0, 150, 245)  # a place where a fracture is unresolved
-_IVORY_BGR = (190, 225, 240)  # a fully lit surface
 _WHITE_BGR = (255, 255, 255)  # the page behind a surface
-_BLACK_BGR = (0, 0, 0)  # the scale bar
+_BLACK_BGR = (0, 0, 0)  # the scale bar, and the outline of a mark
 
 _JPEG_QUALITY = 90  # of 100; much lower smears the one-pixel outlines
 _OUTLINED_PX = 420  # the longer side of an outlined image
@@ -30,8 +28,10 @@ _MARGINS_PER_SIDE = 14  # an image's longer side over the margin around its mask
 _BORDER_PX = 8  # of white around a surface
 
 _TO_LIGHT = np.array([-0.45, -0.45, -1.0])  # right, down and away; oblique, so that a step shows
-_AMBIENT_SHARE = 0.25  # of the light, so that no face is black
-_DOT_RADIUS_PX = 6  # of each point of a fracture line
+_AMBIENT_SHARE = 0.55  # of the light, so that a face in the shade keeps its colour
+_DOT_RADIUS_PX = 6  # of each marked point
+_OUTLINE_PX = 2  # around it, which sets it off from surface of its own colour
+_DOT_LABEL_SCALE = 1.0  # of OpenCV's font, to be legible in print
 
 _BAR_MM = 10  # the scale bar's length
 _BAR_STRIP_PX = 30  # the height of the strip under the surface that holds the bar
@@ -40,6 +40,15 @@ _BAR_RISE_PX = 12  # from the bottom edge to the bar
 _BAR_THICKNESS_PX = 3  # to stand out from its label's strokes
 _LABEL_RISE_PX = 6  # from the bottom edge to the label's baseline, which centres it on the bar
 _LABEL_SCALE = 0.6  # of OpenCV's font, to fit the strip
+
+
+class Mark(NamedTuple):
+    """Points to draw over a surface."""
+
+    points: Any  # (n, 3) RAS millimetres
+    fill: Swatch
+    is_ringed_in_black: bool  # or in white, so that colour alone does not tell two kinds apart
+    label: str = ""  # a digit or two, written in each dot
 
 
 class _View(NamedTuple):
@@ -105,22 +114,25 @@ def heat_map(surface: Surface) -> bytes:
     return jpeg(_face_on(surface, colours, _HEAT_MAP_PX).image)
 
 
-def shaded(surface: Surface, lines: Sequence[Any], unresolved: Sequence[Any]) -> bytes:
-    """A JPEG of the surface as the probe saw it, with its fracture lines and a scale bar.
+def shaded(
+    surface: Surface, entries: np.ndarray, legend: Sequence[Swatch], marks: Sequence[Mark] = ()
+) -> bytes:
+    """A JPEG of the surface as the probe saw it, with a scale bar.
 
     Args:
         surface: The scanned surface, in RAS millimetres.
-        lines: Each fracture line's points, (n, 3), in RAS millimetres. They are drawn in red.
-        unresolved: Likewise for each place where a fracture could not be ruled out, in amber.
+        entries: Each vertex's place in the legend. A triangle takes the last of its corners'.
+        legend: The colours.
+        marks: They show even where the surface would hide them.
     """
     axes = _view_axes(surface)
     normals = unit(surface.normals[surface.triangles].mean(1)) @ axes
     light = _AMBIENT_SHARE + (1 - _AMBIENT_SHARE) * np.abs(normals @ unit(_TO_LIGHT))
-    view = _face_on(surface, light[:, None] * _IVORY_BGR, _SHADED_PX)
-    for group, colour in ((lines, _RED_BGR), (unresolved, _AMBER_BGR)):
-        points = np.reshape([point for line in group for point in line], (-1, 3))
-        for point in view.project(points):
-            cv2.circle(view.image, point.tolist(), _DOT_RADIUS_PX, colour, cv2.FILLED, cv2.LINE_AA)
+    colours = np.array([each.rgb[::-1] for each in legend])[entries[surface.triangles].max(1).astype(int)]
+    view = _face_on(surface, light[:, None] * colours, _SHADED_PX)
+    for mark in marks:
+        for point in view.project(np.array(mark.points)).tolist():
+            _draw_dot(view.image, point, mark)
     bar_ends = view.project(np.outer((0, _BAR_MM), axes[:, 0]))
     return jpeg(_with_scale_bar(view.image, int(np.ptp(bar_ends[:, 0]))))
 
@@ -131,6 +143,17 @@ def _crop_around(mask: np.ndarray) -> tuple[slice, slice]:
     rows = slice(max(top - margin, 0), top + height + margin)
     columns = slice(max(left - margin, 0), left + width + margin)
     return rows, columns
+
+
+def _draw_dot(image: np.ndarray, centre: list[int], mark: Mark) -> None:
+    ring = _BLACK_BGR if mark.is_ringed_in_black else _WHITE_BGR
+    font = cv2.FONT_HERSHEY_SIMPLEX, _DOT_LABEL_SCALE
+    width, height = cv2.getTextSize(mark.label, *font, _OUTLINE_PX)[0]
+    radius = max(width, height) if mark.label else _DOT_RADIUS_PX
+    cv2.circle(image, centre, radius, mark.fill.rgb[::-1], cv2.FILLED, cv2.LINE_AA)
+    cv2.circle(image, centre, radius, ring, _OUTLINE_PX, cv2.LINE_AA)
+    corner = centre[0] - width // 2, centre[1] + height // 2
+    cv2.putText(image, mark.label, corner, *font, ring, _OUTLINE_PX, cv2.LINE_AA)
 
 
 def _with_scale_bar(image: np.ndarray, length_px: int) -> np.ndarray:

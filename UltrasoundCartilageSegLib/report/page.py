@@ -11,17 +11,21 @@ import numpy as np
 
 from ..core.surface import Surface
 from ..core.tissues import TISSUES
-from .overlays import shaded
+from . import appearance
+from .pictures import continuity_picture, misfit_picture
 
 _TEMPLATES = Path(__file__).parents[1] / "resources"  # shipped with the package
 _LARGEST_STEP_MM = 4.0  # a colour scale reaches this far to show a small displaced fragment
 _LEAST_SCALE = 0.5  # a shorter scale would paint noise as if it mattered
-_DISTANCE_MAPS = ("distance_mm", "signed_distance_mm", "whole_distance_mm")
+_DISTANCE_MAPS = ("distance_mm", "signed_distance_mm", "misfit_mm", "whole_distance_mm")
+_SIGNED_MAPS = ("signed_distance_mm", "misfit_mm")
 _UNCLIPPED_MAPS = ("whole_distance_mm", "part")  # their scales reach their largest values
-_MAP_TITLES = {
+_MAP_TITLES = {  # the first that a surface has is the one that its 3D view opens with
     "distance_mm": "Distance (mm)",
     "signed_distance_mm": "Signed distance (mm)",
+    "misfit_mm": "Misfit without speckle (mm)",
     "whole_distance_mm": "Distance of every part (mm)",
+    "continuity": "Continuity",
     "thickness_mm": "Thickness (mm)",
     "views": "Agreeing views",
     "confidence": "Confidence",
@@ -48,16 +52,21 @@ def write_report(
     """
     details = {key: results[key] for key in ("inputs", "settings", "software")}
     tissue = TISSUES.get(results["settings"].get("tissue"))
+    comparison = results.get("comparison")
     content = {
+        "appearance": appearance,
         "results": results,
-        "comparison": results.get("comparison"),
+        "comparison": comparison,
         "mesh": _mesh(surface, compared_bone_side),
         "is_layer": bool(tissue and tissue.inner is not None),
         "is_bone_side_compared": compared_bone_side is not None,
     }
-    if (fracture := results.get("fracture", {})).get("assessed_area_mm2"):
-        lines = [line["points_ras_mm"] for line in fracture["lines"]]
-        content["overview"] = shaded(surface, lines, fracture["unresolved"])
+    fracture = results.get("fracture") or {}
+    if field_mm2 := fracture.get("field_area_mm2", fracture.get("assessed_area_mm2")):
+        content["field_mm2"] = field_mm2
+        content["overview"] = continuity_picture(surface, fracture)
+    if comparison and appearance.misfit_warning(results):
+        content["misfit"] = misfit_picture(compared_bone_side or surface, comparison["misfit"]["limit_mm"])
     write_page(path, "report.html", details, notes=results["notes"], frames=frames, **content)
 
 
@@ -127,10 +136,13 @@ def _colour_maps(
         known = surface.triangles[np.isfinite(values)[surface.triangles].all(1)]
         if len(known) < len(surface.triangles):
             geometry |= _faces(known)
+        if name == "continuity":  # blending a triangle's corners would paint states that it does not have
+            values = values[known].max(1)
         yield {
             "title": f"{_MAP_TITLES[name]}, on the bone side" if is_bone_side else _MAP_TITLES[name],
             "values": _typed(np.nan_to_num(values), "f4"),
-            "range": [-top if name == "signed_distance_mm" else 0, top],
+            "range": [-top if name in _SIGNED_MAPS else 0, top],
+            "legend": appearance.CONTINUITY if name == "continuity" else None,
             "geometry": geometry,
             "left_out": left_out if name in _DISTANCE_MAPS and name not in _UNCLIPPED_MAPS else None,
         }

@@ -7,6 +7,7 @@ import numpy as np
 
 from ..core.surface import Surface
 from ..core.tissues import TISSUES
+from ..findings.verdict import Continuity
 from ..io.meshes import write_stl, write_vtp
 from ..io.output import reserved, staged, write_json
 from ..io.results import RESULT_FILES
@@ -64,17 +65,21 @@ def write_result(result: "Reconstruction", out: Path) -> None:
         if compared_bone_side is None:
             write_vtp(folder / "surface.vtp", outer)
         else:
-            write_vtp(folder / "surface.vtp", _with_thickness_from(outer, compared_bone_side))
+            write_vtp(folder / "surface.vtp", _with_maps_from(outer, compared_bone_side))
             write_vtp(folder / "articular.vtp", outer)
         write_segmentation(folder / "segmentation.seg.nrrd", result.solid, settings.tissue)
         write_report(folder / "report.html", results, outer, frames, compared_bone_side)
         write_json(folder / "results.json", results)
 
 
-def _with_thickness_from(articular: Surface, bone_side: Surface) -> Surface:
-    """The bone side with the thickness of the cartilage over it, or NaN where none was seen."""
+def _with_maps_from(articular: Surface, bone_side: Surface) -> Surface:
+    """The bone side with the continuity and thickness of the cartilage over it, NaN where that is unknown."""
     _, triangle, place = articular.closest(bone_side.vertices)
     thickness_mm = articular.interpolate(articular.maps["thickness_mm"], triangle, place)
+    is_beyond = articular.is_border(triangle, place)
+    # Bone beyond the cartilage's rim was not assessed, unless that rim is a break's or a suspect place's.
+    continuity = articular.maps["continuity"][articular.triangles[triangle]].max(1)
     return bone_side.with_maps(
-        thickness_mm=np.where(articular.is_border(triangle, place), np.nan, thickness_mm)
+        thickness_mm=np.where(is_beyond, np.nan, thickness_mm),
+        continuity=np.where(is_beyond, np.maximum(continuity, Continuity.NOT_ASSESSED), continuity),
     )

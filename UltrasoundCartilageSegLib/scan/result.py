@@ -109,7 +109,14 @@ class Reconstruction:
         return "\n".join(lines)
 
     def __str__(self) -> str:
-        return f"{self.summary}\n{self.comparison}" if self.comparison else self.summary
+        """The verdict leads, and a model that does not fit comes next."""
+        if not self.comparison:
+            return self.summary
+        lead = [self.fracture.message]
+        if self.comparison.exceeds_scan_error:
+            lead.append(self.comparison.misfit.message)
+        lines = f"{self.summary}\n{self.comparison}".splitlines()
+        return "\n".join([*lead, *(line for line in lines if line not in lead)])
 
     def to_dict(self) -> dict[str, Any]:
         """What results.json holds, as a copy of its own."""
