@@ -170,7 +170,8 @@ class Host:
         self.waitFor(lambda: not self.logic.isBusy)
 
     def screenshot(self, path):
-        slicer.app.processEvents()
+        for _ in range(5):  # each nested layout settles in a round of its own
+            slicer.app.processEvents()
         self.window.grab().save(str(path))
         panel = Image.open(path).convert("RGB")
         views = Image.fromarray(np.vstack([view.picture() for view in self.views]))

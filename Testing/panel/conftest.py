@@ -25,6 +25,16 @@ def host(application):
     assert not faults
 
 
+@pytest.fixture(scope="session")
+def fractured(tmp_path_factory):
+    """The sweep and the calibration of an elbow with a step and a gap of 2 mm."""
+    from UltrasoundCartilageSegLib import Hardships, simulate_elbow
+
+    folder = tmp_path_factory.mktemp("fractured")
+    simulate_elbow(folder, 12, 260, 320, passes="crossing", hardships=Hardships(2, 2))
+    return folder / "elbow.igs.mha", folder / "device-set.xml"
+
+
 @pytest.fixture
 def answer(host, monkeypatch):
     """Makes the next file or folder dialog return a path."""

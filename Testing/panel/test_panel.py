@@ -13,7 +13,7 @@ import slicer
 from PIL import Image
 
 from Testing.support import LIMB, STORED, bare_images, free_port, rms_apart, scripted_server, with_dropouts
-from UltrasoundCartilageSegLib import Hardships, ReplayServer, read_sweep, simulate_elbow
+from UltrasoundCartilageSegLib import ReplayServer, read_sweep
 from UltrasoundCartilageSegLib.core.transforms import apply
 from UltrasoundCartilageSegLib.io.meshes import read_mesh
 from UltrasoundCartilageSegLib.io.polydata import from_polydata
@@ -291,9 +291,10 @@ def test_calibrating_hands_the_device_set_to_the_scan(host, data):
     assert Path(host.find("calibrationFile").text).name == "calibrated.xml"
 
 
-def test_a_fracture_is_drawn_measured_and_compared_with_before(host, answer, tmp_path, monkeypatch):
-    simulate_elbow(tmp_path, 12, 260, 320, passes="crossing", hardships=Hardships(2, 2))
-    read_file(host, tmp_path / "elbow.igs.mha", tmp_path / "device-set.xml")
+def test_a_fracture_is_drawn_measured_and_compared_with_before(
+    host, fractured, answer, tmp_path, monkeypatch
+):
+    read_file(host, *fractured)
     assert "Largest step" in host.find("detail").text
     line = slicer.util.arrayFromMarkupsControlPoints(host.logic.nodes.get("Fracture"))
     host.choose("surfaceMap", "thickness_mm")
@@ -311,7 +312,7 @@ def test_a_fracture_is_drawn_measured_and_compared_with_before(host, answer, tmp
     opened = []
     monkeypatch.setattr(host.qt, "QDesktopServices", type("Desktop", (), {"openUrl": opened.append}))
     host.click("compareReduction")
-    host.waitFor(lambda: opened and "Before: Largest step" in host.find("fractureOutcome").text)
+    host.waitFor(lambda: opened and "Before: Break found. Largest step" in host.find("fractureOutcome").text)
 
 
 def test_sister_studies_from_nodes_and_folders(host, tmp_path, monkeypatch):

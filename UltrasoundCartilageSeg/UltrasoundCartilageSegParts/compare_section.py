@@ -131,6 +131,8 @@ class CompareSection:
             lines.append(f"{seen} {comparison['registration']['message']}")
             if message := comparison.get("parts", {}).get("message"):  # an older scene has no parts
                 lines.insert(0, message)
+            if comparison.get("exceeds_scan_error") is False:  # a misfit is announced under the banner
+                lines.insert(0, comparison["misfit"]["message"])
         if logic.report:
             lines.append(_("Exported to {folder}").format(folder=logic.report.parent))
         self._verdict.text = "\n".join(lines)

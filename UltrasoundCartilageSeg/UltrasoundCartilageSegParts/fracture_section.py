@@ -25,9 +25,12 @@ class FractureSection:
         self._logic, tool = logic, logic.measurement
         form = widgets.section(layout, _("Fracture and thickness"), collapsed=True)
         maps = {
+            "continuity": _("Intact or broken"),
             "views": _("How well it was seen"),
             "thickness_mm": _("Thickness"),
             "confidence": _("Confidence"),
+            "distance_mm": _("Distance to the reference"),
+            "excess_mm": _("Misfit with the reference"),
         }
         self._map = widgets.choice("surfaceMap", maps)
         self._map.connect(
@@ -62,4 +65,8 @@ class FractureSection:
         logic = self._logic
         for widget in (self._map, *self._buttons):
             widget.enabled = bool(logic.summary) and not logic.isBusy and not logic.measurement.isBusy
+        if shown := logic.nodes.shownMap:
+            self._map.blockSignals(True)
+            self._map.setCurrentIndex(self._map.findData(shown))
+            self._map.blockSignals(False)
         self._outcome.text = logic.measurement.text

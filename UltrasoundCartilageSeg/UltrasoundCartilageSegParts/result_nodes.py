@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import slicer
@@ -13,6 +13,7 @@ from UltrasoundCartilageSegLib.core.surface import Surface
 from UltrasoundCartilageSegLib.core.tissues import tissue_colour
 from UltrasoundCartilageSegLib.core.transforms import unit
 from UltrasoundCartilageSegLib.core.volume import Volume
+from UltrasoundCartilageSegLib.report import appearance
 from UltrasoundCartilageSegLib.worker.replies import Built
 
 COMPARISON_ROLES = ("Distances", "Reference", "Registration", "Table")
@@ -22,6 +23,8 @@ RESULT_ROLES = (
     "OtherBones",
     "KeptApart",
     "Fracture",
+    "Suspect",
+    "Fragments",
     "Segmentation",
     *COMPARISON_ROLES,
 )
@@ -44,7 +47,20 @@ _RAMPS = {
 }
 _WELL_SEEN_VIEWS = 8  # agreeing frames, at the top of the coverage scale
 _THICKEST_MM = 3  # the top of the thickness scale; an elbow's cartilage is thinner
+_LEAST_TOP_MM = 0.5  # of a scale of distances, which grows in steps of this size
+_COMPARISON_MAPS = ("distance_mm", "excess_mm")  # they lie on the "Distances" node
+_ON_POINTS = 0  # vtkAssignAttribute's name for where a map lies
+_ON_CELLS = 1  # likewise
+_WORDED_LEGEND_SIZE = 0.3, 0.3  # shares of the view's width and height; a narrower one shrinks its words
+_WORDED_LEGEND_PLACE = 0.95, 0.03  # at the bottom right, clear of the surface
+_ON_BROKEN_RGB = [1.0, 1.0, 1.0]  # white, for a fragment's label, which lies over red
 _RAMP_STEPS = 64  # finer steps cannot be told apart
+
+
+class _Place(NamedTuple):
+    points: list[list[float]]  # RAS millimetres
+    labelled: int  # the index of the point that bears the label
+    label: str
 
 
 class ResultNodes:
@@ -104,25 +120,37 @@ class ResultNodes:
             lookAt(surface)
         node.SetDisplayVisibility(True)
 
+    @property
+    def shownMap(self) -> str | None:
+        """The name of the map that colours the visible surface, if one does."""
+        for role in ("Distances", "Surface"):
+            if (node := self.get(role)) and node.GetDisplayNode() and node.GetDisplayVisibility():
+                return node.GetDisplayNode().GetActiveScalarName()
+        return None
+
     def showMap(self, name: str) -> None:
         """Colour the surface.
 
         Args:
-            name: "views", "confidence" or "thickness_mm", which is blank where it is unknown.
+            name: "continuity", "views", "confidence" or "thickness_mm", which is blank where it is unknown.
+                After a comparison also "distance_mm", or "excess_mm" for the part that no error explains.
         """
-        if (node := self.get("Surface")) is None or not node.GetPolyData().GetPointData().HasArray(name):
-            raise InputError(_("This surface has no such map. Thickness needs a finished cartilage scan."))
-        top, title = {
-            "views": (_WELL_SEEN_VIEWS, _("Views")),
-            "confidence": (1, _("Confidence")),
-            "thickness_mm": (_THICKEST_MM, _("Thickness (mm)")),
-        }[name]
-        self._colour(
-            node, name, "DistanceColours" if name == "thickness_mm" else "CoverageColours", top, title
-        )
+        role, hidden = ("Distances", "Surface") if name in _COMPARISON_MAPS else ("Surface", "Distances")
+        if not self._hasMap(role, name):
+            remedies = {
+                "thickness_mm": _("Thickness needs a finished cartilage scan."),
+                **dict.fromkeys(_COMPARISON_MAPS, _("Press Compare first.")),
+            }
+            remedy = remedies.get(name, _("Finish the scan, or press Rebuild."))
+            raise InputError(_("This surface has no such map. {remedy}").format(remedy=remedy))
+        node = self.get(role)
+        if name == "continuity":
+            self._colourByContinuity(node)
+        else:
+            self._colourByRamp(node, name)
         node.SetDisplayVisibility(True)
-        if distances := self.get("Distances"):
-            distances.SetDisplayVisibility(False)
+        if other := self.get(hidden):
+            other.SetDisplayVisibility(False)
 
     def steps(self, built: Built) -> Iterator[None]:
         """Show a result in small steps, so that no tick of the main thread is long.
@@ -131,9 +159,12 @@ class ResultNodes:
             built: The worker's answer.
         """
         results = json.loads(built.results_json)
-        self.remove(*COMPARISON_ROLES, "BoneSide", "OtherBones", "KeptApart", "Fracture", "Segmentation")
+        self.remove(*(role for role in RESULT_ROLES if role != "Surface"))
+        # A map that the user chose for a result stays through an edit, but a preview's does not.
+        chosen = self.shownMap if self._hasMap("Surface", "continuity") else None
         yield
         self.showSurface(built.surface)
+        self.showMap(chosen if chosen in built.surface.maps else "continuity")
         lookAt(built.surface)
         yield
         if built.bone_side:
@@ -146,22 +177,17 @@ class ResultNodes:
             node = self._model("KeptApart", _("Sweeps kept apart"), built.kept_apart)
             node.GetDisplayNode().SetOpacity(0.4)
             yield
-        if lines := results["fracture"].get("lines"):
-            self._showFracture(lines)
-            yield
+        yield from self._markFindings(results["fracture"])
         segmentation = self.node("Segmentation", "vtkMRMLSegmentationNode", _("Ultrasound segmentation"))
         fillSegmentation(segmentation, built.solid.unpacked(), built.settings.tissue)
         yield
         if compared := built.compared:
-            comparison = results["comparison"]
-            self.get("Surface").SetDisplayVisibility(False)
-            node = self._model("Distances", _("Distance to reference"), compared.surface)
-            top = max(0.5, float(np.ceil(2 * comparison["us_to_reference"]["p95_mm"]) / 2))
-            self._colour(node, "distance_mm", "DistanceColours", top, _("Distance (mm)"))
+            self._model("Distances", _("Distance to reference"), compared.surface)
+            self.showMap("distance_mm")
             yield
             self._showReference(compared.reference, compared.reference_to_scan)
             yield
-            self._showTable(comparison)
+            self._showTable(results["comparison"])
 
     def node(self, role: str, className: str, name: str) -> Any:
         """The node for a role, made if there is none.
@@ -188,47 +214,89 @@ class ResultNodes:
             node.GetDisplayNode().SetAmbient(0.2)
         return node
 
-    def _colour(self, node: Any, scalar: str, ramp: str, top: float, title: str) -> None:
-        display = node.GetDisplayNode()
-        with slicer.util.NodeModify(display):
-            display.SetActiveScalar(scalar, 0)  # point data
-            display.SetAndObserveColorNodeID(self._ramp(ramp).GetID())
-            display.SetScalarRangeFlag(slicer.vtkMRMLDisplayNode.UseManualScalarRange)
-            display.SetScalarRange(0, top)
-            display.SetScalarVisibility(True)
-            # A threshold drops the places without a value, which would otherwise take a colour.
-            display.SetThresholdRange(0, 1e9)
-            display.SetThresholdEnabled(scalar == "thickness_mm")
-        legend = slicer.modules.colors.logic().AddDefaultColorLegendDisplayNode(node)
-        legend.SetTitleText(title)
-        legend.SetLabelFormat("%.2f" if top < 5 else "%.0f")
+    def _hasMap(self, role: str, name: str) -> bool:
+        node = self.get(role)
+        return bool(node and node.GetPolyData() and node.GetPolyData().GetPointData().HasArray(name))
 
-    def _ramp(self, role: str) -> Any:
+    def _colourByRamp(self, node: Any, name: str) -> None:
+        ramp, fixedTop, title = {
+            "views": ("CoverageColours", _WELL_SEEN_VIEWS, _("Views")),
+            "confidence": ("CoverageColours", 1, _("Confidence")),
+            "thickness_mm": ("DistanceColours", _THICKEST_MM, _("Thickness (mm)")),
+            "distance_mm": ("DistanceColours", None, _("Distance (mm)")),
+            "excess_mm": ("DistanceColours", None, _("Beyond error (mm)")),
+        }[name]
+        top = fixedTop or _topOfScale(node, name)
+        stops, shares = np.array(_RAMPS[ramp]), np.linspace(0, 1, _RAMP_STEPS)
+        channels = [np.interp(shares, np.linspace(0, 1, len(stops)), channel) for channel in stops.T]
+        colours = {str(index): colour for index, colour in enumerate(np.transpose(channels).tolist())}
+        legend = _colour(node, name, _ON_POINTS, self._colourTable(ramp, colours), (0, top))
+        with slicer.util.NodeModify(legend):
+            legend.SetTitleText(title)
+            legend.SetUseColorNamesForLabels(False)
+            legend.SetLabelFormat("%.2f" if top < 5 else "%.0f")
+
+    def _colourByContinuity(self, node: Any) -> None:
+        """A triangle takes the worst of its corners, since a blend would paint states that it lacks."""
+        from vtkmodules.util.numpy_support import numpy_to_vtk, vtk_to_numpy
+
+        corners = vtk_to_numpy(node.GetPolyData().GetPolys().GetConnectivityArray()).reshape(-1, 3)
+        array = numpy_to_vtk(
+            slicer.util.arrayFromModelPointData(node, "continuity")[corners].max(1), deep=True
+        )
+        array.SetName("continuity")
+        node.GetPolyData().GetCellData().AddArray(array)
+        colours = {_(each.label): _shares(each) for each in appearance.CONTINUITY}
+        table = self._colourTable("ContinuityColours", colours)
+        legend = _colour(node, "continuity", _ON_CELLS, table, (0, len(colours) - 1))
+        with slicer.util.NodeModify(legend):
+            legend.SetTitleText("")
+            legend.SetUseColorNamesForLabels(True)
+            legend.SetLabelFormat("%s")
+            legend.SetSize(*_WORDED_LEGEND_SIZE)
+            legend.SetPosition(*_WORDED_LEGEND_PLACE)
+
+    def _colourTable(self, role: str, colours: dict[str, list[float]]) -> Any:
         if (node := self.get(role)) is None:
             node = self.node(role, "vtkMRMLColorTableNode", role)
-            stops, shares = np.array(_RAMPS[role]), np.linspace(0, 1, _RAMP_STEPS)
-            colours = [np.interp(shares, np.linspace(0, 1, len(stops)), channel) for channel in stops.T]
             with slicer.util.NodeModify(node):
                 node.SetTypeToUser()
                 node.SetHideFromEditors(False)  # so that it is saved with the scene
-                node.SetNumberOfColors(len(shares))
-                for index, colour in enumerate(np.transpose(colours).tolist()):
-                    node.SetColor(index, str(index), *colour, 1.0)
+                node.SetNumberOfColors(len(colours))
+                for index, (name, colour) in enumerate(colours.items()):
+                    node.SetColor(index, name, *colour, 1.0)
         return node
 
-    def _showFracture(self, lines: list[dict[str, Any]]) -> None:
-        """The line's points, of which the one with the largest step and gap bears them."""
-        node = self.node("Fracture", "vtkMRMLMarkupsFiducialNode", _("Fracture line"))
+    def _markFindings(self, fracture: dict[str, Any]) -> Iterator[None]:
+        breaks, fragments = [], []
+        for line in fracture["lines"]:
+            worst = appearance.worst_point(line)
+            breaks.append(_Place(line["points_ras_mm"], worst, appearance.point_labels(line)[worst]))
+        for fragment in fracture["fragments"]:
+            label = _("fragment {}\nshift {}\nrotation {}").format(*appearance.fragment_figures(fragment))
+            fragments.append(_Place([fragment["centre_ras_mm"]], 0, label))
+        suspects = [_Place(points, len(points) // 2, _("suspect")) for points in fracture["unresolved"]]
+        for role, name, places, rgb, glyph in (
+            ("Fracture", _("Fracture line"), breaks, _shares(appearance.BROKEN), "Sphere3D"),
+            ("Suspect", _("Suspect places"), suspects, _shares(appearance.SUSPECT), "Diamond2D"),
+            ("Fragments", _("Fragments"), fragments, _ON_BROKEN_RGB, "StarBurst2D"),
+        ):
+            if places:
+                self._mark(role, name, places, rgb, glyph)
+                yield
+
+    def _mark(self, role: str, name: str, places: list[_Place], rgb: list[float], glyph: str) -> None:
+        node = self.node(role, "vtkMRMLMarkupsFiducialNode", name)
         with slicer.util.NodeModify(node):
-            for line in lines:
-                worst = int(np.argmax(np.hypot(line["step_mm"], line["gap_mm"])))
-                text = _("step {:.1f}, gap {:.1f} mm").format(line["step_mm"][worst], line["gap_mm"][worst])
-                for index, point in enumerate(line["points_ras_mm"]):
-                    node.SetNthControlPointLabel(node.AddControlPoint(point), text * (index == worst))
+            for points, labelled, text in places:
+                for index, point in enumerate(points):
+                    node.SetNthControlPointLabel(node.AddControlPoint(point), text * (index == labelled))
             node.SetLocked(True)
         node.CreateDefaultDisplayNodes()
-        node.GetDisplayNode().SetSelectedColor(0.85, 0.1, 0.1)
-        node.GetDisplayNode().SetGlyphScale(1.2)
+        display = node.GetDisplayNode()
+        display.SetSelectedColor(*rgb)
+        display.SetGlyphTypeFromString(glyph)
+        display.SetGlyphScale(1.2)
 
     def _showReference(self, reference: Surface, referenceToScan: np.ndarray) -> None:
         """A copy goes under the transform, so the user's own model stays where it is."""
@@ -258,6 +326,37 @@ class ResultNodes:
                 array.InsertNextValue(value)
             node.GetTable().AddColumn(array)
         node.Modified()
+
+
+def _shares(swatch: appearance.Swatch) -> list[float]:
+    return [channel / 255 for channel in swatch.rgb]
+
+
+def _topOfScale(node: Any, name: str) -> float:
+    """Covers 95% of the compared places whose value is not zero."""
+    values = slicer.util.arrayFromModelPointData(node, name)
+    if node.GetPolyData().GetPointData().HasArray("compared"):  # an older scene compared every part
+        values = values * slicer.util.arrayFromModelPointData(node, "compared")
+    most = np.percentile(values[values > 0], 95) if values.any() else _LEAST_TOP_MM
+    return float(np.ceil(most / _LEAST_TOP_MM) * _LEAST_TOP_MM)
+
+
+def _colour(node: Any, scalar: str, location: int, table: Any, limits: tuple[float, float]) -> Any:
+    """Returns the legend's display node."""
+    display, colours = node.GetDisplayNode(), slicer.modules.colors.logic()
+    # A saved scene loads without an error only if a legend comes after its table.
+    if display.GetColorNodeID() != table.GetID() and (legend := colours.GetColorLegendDisplayNode(node)):
+        slicer.mrmlScene.RemoveNode(legend)
+    with slicer.util.NodeModify(display):
+        display.SetActiveScalar(scalar, location)
+        display.SetAndObserveColorNodeID(table.GetID())
+        display.SetScalarRangeFlag(slicer.vtkMRMLDisplayNode.UseManualScalarRange)
+        display.SetScalarRange(*limits)
+        display.SetScalarVisibility(True)
+        # A threshold drops the places without a value, which would otherwise take a colour.
+        display.SetThresholdRange(0, 1e9)
+        display.SetThresholdEnabled(scalar == "thickness_mm")
+    return colours.AddDefaultColorLegendDisplayNode(node)
 
 
 def fillSegmentation(node: Any, solid: Volume, tissue: str) -> None:

@@ -316,6 +316,7 @@ class ScanRunner(slicer.util.VTKObservationMixin):
     def _onSceneImported(self, *_arguments: Any) -> None:
         self.measurement.forget()
         self._configured = {}
+        self.error = self.notice = ""  # they would hide the loaded scan's verdict
 
 
 def _hasRecording(sweep: PlannedSweep) -> bool:

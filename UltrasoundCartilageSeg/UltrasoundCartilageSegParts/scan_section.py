@@ -9,6 +9,7 @@ import slicer
 from slicer.i18n import tr as _
 
 from UltrasoundCartilageSegLib.live_scan.monitor import Connection
+from UltrasoundCartilageSegLib.report.appearance import AMBER, GREY, RED, Banner, banner, misfit_warning
 
 from . import widgets
 from .logic import ScanLogic
@@ -17,10 +18,8 @@ from .source_section import SourceSection
 START_KEY = "F9"  # a key that any foot pedal can be set to send
 ADD_KEY = "Shift+F9"
 _STATUS_STYLE = "font-size: 22pt; font-weight: bold; padding: 8px; color: white; background: {}"
-_IDLE = "#4b5563"  # grey
-_GOOD = "#15803d"  # green
-_WARNING = "#b45309"  # amber
-_BAD = "#b91c1c"  # red
+_WARNING_STYLE = f"font-weight: bold; padding: 6px; color: white; background: {AMBER}"
+_SCANNING = "#1d4ed8"  # blue, since green is kept for a scan that is clear
 Guard = Callable[[Callable[[], None]], Callable[[], None]]
 
 
@@ -43,6 +42,7 @@ class ScanSection:
         self._status.setAlignment(qt.Qt.AlignCenter)
         self._status.setMinimumHeight(96)  # two lines, so that a warning does not move the buttons
         self._colour = ""
+        self._warning = widgets.label("warning", _WARNING_STYLE)
         self._detail = widgets.label("detail")
         self._progress = widgets.named(qt.QProgressBar(), "progress")
         self._cancel = widgets.button("cancel", _("Cancel"), guarded(logic.cancel))
@@ -56,7 +56,14 @@ class ScanSection:
             "addSweep", _("Add a sweep"), guarded(lambda: source.start(add=True)), ADD_KEY
         )
         self._undo = widgets.button("undoSweep", _("Undo last sweep"), guarded(logic.undoSweep))
-        for widget in (self._start, self._status, self._detail, self._progressRow, self._trust):
+        for widget in (
+            self._start,
+            self._status,
+            self._warning,
+            self._detail,
+            self._progressRow,
+            self._trust,
+        ):
             form.addRow(widget)
         tip = _("Builds the present scan's surface again, with the chosen tissue and network.")
         self._rebuild = widgets.button("rebuild", _("Rebuild"), guarded(source.rebuild), tip)
@@ -138,20 +145,16 @@ class ScanSection:
 
     def _showStatus(self, sweeps: int) -> None:
         logic, status, stage = self._logic, self._logic.status, self._logic.stage
-        if status:
-            rate = _("{state} · {rate:.0f} fps").format(state=status.connection, rate=status.frame_rate)
-            text = "\n".join([rate, *status.warnings[:2]])
-            colour = _GOOD if status.connection is Connection.CONNECTED and not status.warnings else _WARNING
-        elif logic.isBusy:
-            text, colour = f"{stage.name}…", _IDLE
-        elif logic.error:
-            text, colour = _("Not done") if logic.summary else _("No result"), _BAD
-        else:
-            text, colour = _("Done") if logic.summary else _("Ready"), _IDLE
-        self._status.text = text
+        results = {} if logic.isBusy else logic.results
+        verdict = banner(results.get("fracture") or {}) if results else None
+        self._status.text, colour = self._headline(verdict)
         if colour != self._colour:  # restyling is slow
             self._colour, self._status.styleSheet = colour, _STATUS_STYLE.format(colour)
-        outcome = "" if logic.isBusy else logic.summary
+        self._warning.text = "\n".join(filter(None, [verdict and verdict.caveat, misfit_warning(results)]))
+        self._warning.visible = bool(self._warning.text)
+        outcome = logic.summary if results else ""
+        if outcome and logic.error:
+            outcome = _("Still on screen, from before: {summary}").format(summary=outcome)
         lines = [logic.error, logic.notice, status.detail if status else outcome]
         if sweeps > 1:
             lines.append(_("{count} sweeps").format(count=sweeps))
@@ -159,3 +162,16 @@ class ScanSection:
         self._progressRow.visible = logic.isBusy and not status
         self._progress.setRange(0, stage.total)
         self._progress.value = stage.done
+
+    def _headline(self, verdict: Banner | None) -> tuple[str, str]:
+        """The banner's text and colour. A failure shows no verdict, as that may be an earlier scan's."""
+        logic = self._logic
+        if status := logic.status:
+            rate = _("{state} · {rate:.0f} fps").format(state=status.connection, rate=status.frame_rate)
+            isWell = status.connection is Connection.CONNECTED and not status.warnings
+            return "\n".join([rate, *status.warnings[:2]]), _SCANNING if isWell else AMBER
+        if logic.isBusy:
+            return f"{logic.stage.name}…", GREY
+        if logic.error:
+            return _("Not done") if verdict else _("No result"), RED
+        return (verdict.headline, verdict.colour) if verdict else (_("Ready"), GREY)
