@@ -76,9 +76,10 @@ def test_the_commands_on_a_real_limb(data, run, segmenter, tmp_path):
     ]
     with subprocess.Popen([*line, "--port", str(port)], cwd=ROOT, stdout=subprocess.PIPE) as server:
         server.stdout.readline()
-        run("live", "--port", port, "--seconds", 6, "--tissue", "bone", "--out", tmp_path)
+        done = run("live", "--port", port, "--seconds", 6, "--tissue", "bone", "--out", tmp_path)
         server.kill()
-    assert json.loads((tmp_path / "results.json").read_text(encoding="utf-8"))["frames"]["used"] == 21
+    results = json.loads((tmp_path / "results.json").read_text(encoding="utf-8"))
+    assert results["frames"]["used"] == 21 and done.stdout.splitlines()[0] == results["fracture"]["message"]
     from_file = reconstruct(sweep, tissue="bone", model=segmenter).surface
     assert rms_apart(read_mesh(tmp_path / "surface.stl")[0], from_file) < 0.05
     assert "already exists" in run("live", "--port", port, "--seconds", 1, "--out", tmp_path).stderr
