@@ -2,7 +2,7 @@
 
 python -m Testing.benchmarks.references [FIRST_SEED [COUNT [CONDITION ...]]]
 
-Seeds from 1000 on, the default, were not used in development.
+The default seeds were not used in development.
 """
 
 import sys
@@ -88,7 +88,7 @@ def elbows(condition, seeds, segmenter, folder):
 
 if __name__ == "__main__":
     given = sys.argv[1:3]
-    first, count = map(int, [*given, *["1000", "3"][len(given) :]])
+    first, count = map(int, [*given, *["1010", "4"][len(given) :]])
     network = Segmenter()
     with tempfile.TemporaryDirectory() as scratch:
         for each in sys.argv[3:] or CONDITIONS:

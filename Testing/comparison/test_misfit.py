@@ -63,6 +63,10 @@ def test_another_persons_model_exceeds_the_error(elbow_result):
     assert comparison.exceeds_scan_error and "does not match the scan" in str(comparison)
 
 
+def test_the_other_sides_model_is_named_though_it_fits_closely(elbow, elbow_result):
+    assert compared(elbow_result, elbow.mri().moved(MIRROR)).comparison.misfit.cause == "mirrored"
+
+
 def test_a_flipped_scan_is_named_and_keeps_its_results(elbow, elbow_result):
     result = compared(replace(elbow_result, surface=elbow_result.surface.moved(MIRROR)), elbow.mri())
     assert result.comparison.exceeds_scan_error and result.comparison.misfit.cause == "mirrored"

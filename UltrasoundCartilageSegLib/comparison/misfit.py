@@ -34,7 +34,7 @@ _LEAST_SCALE_ERROR = 0.025  # half of the 5% to be caught; the right model's est
 _MOST_SCALE_ERROR = 0.3  # beyond this the estimate only shrinks the scan onto a flat part of the model
 _EXPLAINED_SHARE = 0.75  # a cause must leave under this share of the RMS misfit, or about half its square
 _EXPLAINED_SDS = 1.5  # and under this many expected errors, or it only bends one wrong shape towards another
-_MIRROR_TRIAL_SHARE = 0.75  # of the scan's error; a closer fit is not tried mirrored, which saves time
+_MIRROR_TRIAL_SHARE = 0.5  # of the scan's error, as the right model fits; it is not tried mirrored, for speed
 _LEAST_RESIDUAL_MM = 0.02  # a smaller one says more about the two meshes than about the bone
 
 
