@@ -20,12 +20,13 @@ from .icp import PatchFit, cell_keys
 from .pose_search import candidate_poses, poses_on_points
 
 LEAST_BODY_MM2 = 20.0  # any smaller patch fits the model somewhere
+PATCH_MM2 = 25.0  # of surface that shares one error, and so counts as one measurement
 _SPACING_MM = 1.0  # between sites; a scan's errors are shared over longer distances than this
 _MOST_SITES = 1500  # a larger scan gets sites further apart, which bounds the time
 _NEIGHBOUR_SPACINGS = 2.0  # sites this near are averaged together, and count as connected
 _TAKEN_SPACINGS = 0.7  # no point among a square grid's sites lies further from one
 _RIM_MM = 1.5  # this near its edge, a scan can be a millimetre off with nothing broken
-_LEAST_NOISE_MM = 0.05  # a closer fit says more about the two meshes than about the bone
+LEAST_NOISE_MM = 0.05  # a closer fit says more about the two meshes than about the bone
 _FITTING_NOISES = 3  # a site within so many times the noise lies on the model
 _STARTS = 6  # regions from which a body is grown; enough for one to miss any single break
 _START_SHARE = 0.3  # of the sites that are left, in each of those regions
@@ -43,6 +44,7 @@ _CLOSE_FIT_MM = 0.15  # half of a scan fits the model no closer than this in the
 _REACH_MM = 25.0  # a fragment's place is sought this far from where it lies
 MOST_TURN_DEG = 75.0  # a fragment that has turned further shows the probe its broken face
 _SAMPLES_PER_MM2 = 2  # of the model in that search; closer than its voxels
+_CLEARANCE_MM = 0.7  # another bone lies at least this far over the model, and a scan's error is less
 _LOSS_PER_MM = 0.01  # of a fragment's travel, so that the nearer of two places that fit is taken
 
 
@@ -101,6 +103,35 @@ class Sites:
         normals = unit(model.interpolate(model.normals, triangles, places))
         signed_mm = np.copysign(distances_mm, np.einsum("ni,ni->n", placed - feet, normals))
         return Heights(signed_mm, model.is_border(triangles, places), feet, normals)
+
+    def noise_mm(self, body: Body) -> float:
+        """How closely a body lies on the model, as the standard deviation of its residuals.
+
+        Args:
+            body: With at least one site.
+        """
+        return noise_mm(self.heights(body.pose, body.sites).signed_mm)
+
+    def is_overhead(self, pose: np.ndarray, median_mm: float = 0.0) -> np.ndarray:
+        """Whether each site is on a separate part wholly over or beyond the model, as other bones are.
+
+        Args:
+            pose: (4, 4) scan-to-model.
+            median_mm: How far off at least half of that part must lie.
+        """
+        heights, parts = self.heights(pose), self.scan.parts[self.vertices]
+        heights_mm = np.where(heights.is_beyond, np.inf, heights.signed_mm)
+        is_far = np.bincount(parts, heights_mm > median_mm) > np.bincount(parts) / 2
+        return is_far[parts] & ~np.isin(parts, parts[heights_mm < _CLEARANCE_MM])
+
+    def edge(self, body: Body, other: Body) -> np.ndarray:
+        """Whether each site is a body's, and next to another body.
+
+        Args:
+            body: The one whose edge is wanted.
+            other: Its neighbour.
+        """
+        return body.sites & (self.averaged(other.sites) > 0)
 
     def from_homes_mm(self, points: np.ndarray, bodies: Sequence[Body]) -> np.ndarray:
         """How far points lie from the places that some bodies take on the model.
@@ -218,7 +249,7 @@ def noise_mm(signed_mm: np.ndarray) -> float:
     Args:
         signed_mm: At least one.
     """
-    return max(_LEAST_NOISE_MM, 1.4826 * float(np.median(np.abs(signed_mm))))
+    return max(LEAST_NOISE_MM, 1.4826 * float(np.median(np.abs(signed_mm))))
 
 
 def turn_deg(first: np.ndarray, second: np.ndarray) -> float:
@@ -242,7 +273,7 @@ def propose_bodies(
         hints: Masks of sites that are likely to be in one piece.
         may_search: Whether the first body may be sought all over the model, instead of near `pose`.
     """
-    first, limit_mm = _first_body(sites, pose, hints, may_search)
+    first, limit_mm = first_body(sites, pose, hints, may_search)
     bodies, left = [first], ~first.sites
     for _ in range(_MOST_BODIES - 1):
         regions = sites.regions(left, LEAST_BODY_MM2)
@@ -294,14 +325,21 @@ def _lies_on(sites: Sites, signed_mm: np.ndarray, limit_mm: float) -> np.ndarray
     return sites.averaged(_loss(signed_mm, limit_mm)) < 0.5
 
 
-def _first_body(
+def first_body(
     sites: Sites, pose: np.ndarray, hints: Sequence[np.ndarray], may_search: bool
 ) -> tuple[Body, float]:
-    """Also how near the model a site must lie to count, which follows from how well small regions fit."""
+    """The largest part that one pose explains, and how near the model in mm a site must lie to count.
+
+    Args:
+        sites: The scan and the model.
+        pose: That of the whole scan, which may split the error across a break.
+        hints: Masks of sites that are likely to be in one piece.
+        may_search: Whether it may be sought all over the model, instead of near `pose`.
+    """
     everything = np.ones(len(sites.points), bool)
 
     def best(trials: list[Body]) -> tuple[Body, float]:
-        noises_mm = [noise_mm(sites.heights(each.pose, each.sites).signed_mm) for each in trials]
+        noises_mm = [sites.noise_mm(each) for each in trials]
         limit_mm = _FITTING_NOISES * float(np.quantile(noises_mm, 0.25))
         return _grown(sites, everything, [each.pose for each in trials], limit_mm, []), limit_mm
 

@@ -10,9 +10,10 @@ import numpy as np
 from scipy.spatial import cKDTree
 
 from ..core.transforms import apply
-from .bodies import LEAST_BODY_MM2, MOST_TURN_DEG, Body, Sites, noise_mm, propose_bodies, settled, turn_deg
+from .bodies import LEAST_BODY_MM2, MOST_TURN_DEG, Body, Sites, propose_bodies, settled, turn_deg
+from .kinks import Kink, best_kink
 
-_SUSPECT_MM = 0.25  # a fit that splits a kink of 10° leaves more than this on some of the surface
+_SUSPECT_MM = 0.4  # off the model; a scan of an intact joint seldom is, and a slighter hinge is a kink
 _LEAST_SUSPECT_MM2 = 6.0  # clear of the rim; with less, one pose explains the scan and nothing is sought
 _MOST_OWN_NOISES = 2.0  # a fragment fits its place within so many times the intact part's noise
 _LEAST_OFF_NOISES = 4.5  # and lies so many times that noise off the model under any other body's pose
@@ -27,6 +28,7 @@ _NEAREST_STIFFNESS = 3e-4  # takes back only such sliding as the shape does not 
 _MOST_TAKEN_SHARE = 0.4  # of a fragment's place may be another body's, since both can slide
 _MOST_JOINED_SLIP_MM = 5.0  # a scan joins no two surfaces across a larger step
 _FURTHEST_HOME_MM = 8.0  # from the rest, once put back; the scan loses some surface on each side of a break
+_MOST_OVERHEAD_DEG = 25.0  # of a separate part over the model; turned further, the forearm fits too
 _BESIDE_BREAK_MM = 3.0  # a body this near a known break is one of its sides
 
 
@@ -42,11 +44,32 @@ def real_bodies(
         hints: Masks of sites that are likely to be in one piece.
         may_search: Whether the intact part may be sought all over the model, instead of near `pose`.
     """
-    is_suspect = np.abs(sites.averaged(sites.heights(pose).signed_mm)) > _SUSPECT_MM
-    if not sites.regions(is_suspect & sites.is_inner, _LEAST_SUSPECT_MM2):
+    kink = best_kink(sites, [pose])
+    is_off = np.abs(sites.averaged(sites.heights(pose).signed_mm)) > _SUSPECT_MM
+    if not _sides_of(kink) and not sites.regions(is_off & sites.is_inner, _LEAST_SUSPECT_MM2):
         return []
     is_beside_break = cKDTree(breaks).query(sites.points)[0] < _BESIDE_BREAK_MM
-    bodies = propose_bodies(sites, pose, hints, may_search)
+    grown = propose_bodies(sites, pose, [*hints, *(each.sites for each in _sides_of(kink))], may_search)
+    hinged = _sides_of(best_kink(sites, [kink.rest.pose if kink else pose, grown[0].pose]))
+    proposals = (grown, settled(sites, hinged)) if hinged else (grown,)
+    found = [bodies for each in proposals if (bodies := _without_doubtful(sites, each, is_beside_break))]
+    return min(found, key=lambda bodies: _misfit(sites, bodies), default=[])
+
+
+def _sides_of(kink: Kink | None) -> list[Body]:
+    return [kink.rest, kink.flap] if kink and kink.is_marked() else []
+
+
+def _misfit(sites: Sites, bodies: list[Body]) -> float:
+    """The mean distance from the model, up to a limit at which a site also counts if no body has it."""
+    sizes_mm = np.full(len(sites.points), _SUSPECT_MM)
+    for body in bodies:
+        sizes_mm[body.sites] = np.abs(sites.heights(body.pose, body.sites).signed_mm).clip(max=_SUSPECT_MM)
+    return float(sizes_mm.mean())
+
+
+def _without_doubtful(sites: Sites, bodies: list[Body], is_beside_break: np.ndarray) -> list[Body]:
+    """The intact part and the fragments that are beyond doubt, or nothing if none is."""
     while len(bodies) > 1:
         intact, *fragments = bodies
         fragments = [
@@ -64,7 +87,9 @@ def real_bodies(
 def _doubtful(sites: Sites, bodies: list[Body], is_beside_break: np.ndarray) -> list[Body]:
     """The fragments that may be something else, the largest first."""
     intact, *fragments = bodies
-    if impossible := [each for each in fragments if not _could_be_fragment(sites, each, bodies)]:
+    if impossible := [
+        each for each in fragments if not _could_be_fragment(sites, each, bodies, is_beside_break)
+    ]:
         return impossible
 
     def is_plain(fragment: Body) -> bool:
@@ -73,21 +98,24 @@ def _doubtful(sites: Sites, bodies: list[Body], is_beside_break: np.ndarray) -> 
 
     weak = [each for each in fragments if not is_plain(each)]
     # A slight hinge counts only if it explains all that the plain fragments leave.
-    rest = np.ones(len(sites.points), bool)
+    rest = ~sites.is_overhead(intact.pose)
     for plain in (each for each in fragments if all(each is not other for other in weak)):
         rest &= ~plain.sites
     return [each for each in weak if not _is_hinged(sites, intact, each, rest)]
 
 
-def _could_be_fragment(sites: Sites, fragment: Body, bodies: list[Body]) -> bool:
+def _could_be_fragment(sites: Sites, fragment: Body, bodies: list[Body], is_beside_break: np.ndarray) -> bool:
     """Whether it fits a free place beside the rest, and no other body's pose explains it."""
     intact, others = bodies[0], [each for each in bodies if each is not fragment]
     points = sites.points[fragment.sites]
     home = apply(fragment.pose, points)
-    is_joined = (sites.averaged(intact.sites) > 0)[fragment.sites]
+    is_joined = sites.edge(fragment, intact)[fragment.sites]
     slips_mm = np.linalg.norm(home - apply(intact.pose, points), axis=1)[is_joined]
+    is_overhead = (
+        sites.is_overhead(intact.pose)[fragment.sites].all() and not is_beside_break[fragment.sites].any()
+    )
     return (
-        turn_deg(intact.pose, fragment.pose) < MOST_TURN_DEG
+        turn_deg(intact.pose, fragment.pose) < (_MOST_OVERHEAD_DEG if is_overhead else MOST_TURN_DEG)
         and sites.is_taken(home, others).mean() < _MOST_TAKEN_SHARE
         and sites.from_homes_mm(home, others).min() < _FURTHEST_HOME_MM
         and not (is_joined.mean() > 0.1 and slips_mm.min() > _MOST_JOINED_SLIP_MM)
@@ -100,9 +128,7 @@ def _stands_out(sites: Sites, intact: Body, fragment: Body, other_pose: np.ndarr
     inner = fragment.sites & sites.is_inner
     if sites.area_mm2(inner) < LEAST_BODY_MM2 / 2:
         return False
-    intact_mm, own_mm = (
-        noise_mm(sites.heights(each.pose, each.sites).signed_mm) for each in (intact, fragment)
-    )
+    intact_mm, own_mm = sites.noise_mm(intact), sites.noise_mm(fragment)
     off_mm = _rms(sites.heights(other_pose, inner).signed_mm)
     return own_mm < _MOST_OWN_NOISES * intact_mm and off_mm > max(
         _LEAST_OFF_NOISES * intact_mm, _LEAST_OFF_MM
@@ -111,7 +137,7 @@ def _stands_out(sites: Sites, intact: Body, fragment: Body, other_pose: np.ndarr
 
 def _is_hinged(sites: Sites, intact: Body, fragment: Body, chosen: np.ndarray) -> bool:
     """Whether turning about the edge that it shares with the intact part explains the chosen sites."""
-    edge = fragment.sites & (sites.averaged(intact.sites) > 0)
+    edge = sites.edge(fragment, intact)
     if not edge.any():
         return False
     anchors, share = sites.anchors(edge), fragment.sites.sum() / intact.sites.sum()

@@ -5,9 +5,10 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ..comparison.bodies import Body, Sites, noise_mm
+from ..comparison.bodies import Body, Sites, first_body, noise_mm
 from ..comparison.distances import Comparison
 from ..comparison.intact_part import rigid_pieces
+from ..comparison.kinks import best_kink
 from ..comparison.relative_motion import Estimate, Motion, relative_motion
 from ..comparison.sides import matching_side
 from ..core.transforms import apply, unit
@@ -18,9 +19,10 @@ DETERMINED_MM = 0.5  # the shape determines a fragment's pose if its shift is kn
 DETERMINED_DEG = 3.0  # and its rotation this well
 _LEVEL_MM = 0.3  # a fragment whose mean height is less is neither sunk nor proud
 _LEAST_TILT_DEG = 3.0  # a smaller tilt is within the error of any pose
-_PLACE_NOISES = (
-    7  # a place lies so many times the intact part's noise off the model; a wrong model's seldom do
-)
+_CLOSE_FIT_MM = 0.18  # RMS; a hinge of 10° hides in a larger misfit, and another person's model leaves more
+_MODEL_ERRORS = 2.0  # what lies within so many times the reference's own error of it may be in place
+_OTHER_BONE_MM = 4.0  # a separate part that is mostly further over the model may be the forearm's
+_PLACE_NOISES = 7  # a place lies so many times the noise off the model; a wrong model's seldom do
 _LEAST_PLACE_MM = 0.7  # however small that noise, since a healthy model is as wrong in places
 _LEAST_PLACE_MM2 = 8.0  # clear of the scan's rim; a few frames' shared mistake can cover less
 _BESIDE_FRAGMENT_MM = 2.0  # the scan blends a fragment's edge into the rest over this distance
@@ -70,10 +72,13 @@ class Fragment:
         least_deg = np.floor(self.motion.rotation_deg.at_least)
         shift = f"at least {least_mm:.1f}" if self.shift_mm is None else f"{self.shift_mm:.1f}"
         turn = f"at least {least_deg:.0f}" if self.rotation_deg is None else f"{self.rotation_deg:.0f}"
-        turned = "" if self.rotation_deg is None and not least_deg else f" and turned {turn}°"
+        clauses = [
+            f"shifted {shift} mm" if self.shift_mm is not None or least_mm else None,
+            f"turned {turn}°" if self.rotation_deg is not None or least_deg else None,
+        ]
         is_bound = self.shift_mm is None or self.rotation_deg is None
         why = " (the scanned shape is too even to show all sliding or turning)" if is_bound else ""
-        return f"has shifted {shift} mm{turned} {origin}{why}"
+        return f"has {' and '.join(filter(None, clauses)) or 'moved'} {origin}{why}"
 
     def to_dict(self) -> dict[str, Any]:
         """An entry of `fracture.fragments` in results.json."""
@@ -116,25 +121,41 @@ def find_fragments(comparison: Comparison) -> Displacements:
     Args:
         comparison: Of the scan with its own MRI or CT, the mirrored other limb, or a later scan.
     """
-    if comparison.registration.poor_fit or comparison.misfit.cause not in (None, "fragment"):
-        return Displacements((), (), np.zeros(len(comparison.surface.vertices), np.int32), False)
-    scan, model = comparison.surface, matching_side(comparison.registered, comparison.side)
+    scan, cause = comparison.surface, comparison.misfit.cause
+    numbers = np.zeros(len(scan.vertices), np.int32)
+    if comparison.registration.poor_fit or cause in ("mirrored", "scale"):
+        return Displacements((), (), numbers, is_angulation_assessed=False)
+    sites = Sites(scan, matching_side(comparison.registered, comparison.side))
     pieces = comparison.pieces
     if comparison.registration.method == "none":
-        pieces = rigid_pieces(scan, scan.maps["compared"], model)
-    sites = Sites(scan, model)
-    is_own = scan.maps["compared"][sites.vertices]
+        pieces = rigid_pieces(scan, scan.maps["compared"], sites.model)
+    is_own, model_mm = scan.maps["compared"][sites.vertices], comparison.misfit.expected.reference_mm
     bodies = [Body(piece.vertices[sites.vertices], piece.to_home) for piece in pieces]
-    intact, *moved = bodies or [Body(is_own, np.eye(4))]
-    numbers = np.zeros(len(scan.vertices), np.int32)
-    for number, piece in enumerate(pieces[1:], 1):
-        numbers[piece.vertices] = number
-    return Displacements(
-        fragments=tuple(_measured(sites, intact, each) for each in moved),
-        unexplained=_unexplained(sites, intact, moved, is_own, comparison.expected_error_mm),
-        fragment_map=numbers,
-        is_angulation_assessed=True,
-    )
+    intact, *others = bodies or [Body(is_own, np.eye(4))]
+    moved = []
+    for body, piece in zip(others, pieces[1:], strict=True):
+        off_mm = np.sqrt(np.mean(sites.heights(intact.pose, body.sites).signed_mm ** 2))
+        if cause != "shape" and off_mm > _MODEL_ERRORS * model_mm:
+            moved.append(body)
+            numbers[piece.vertices] = len(moved)
+    rest = Body(is_own & ~sites.is_overhead(intact.pose, _OTHER_BONE_MM), intact.pose)
+    if moved:
+        as_scanned = [each._replace(pose=np.eye(4)) for each in moved]
+        is_clear = sites.from_homes_mm(sites.points, as_scanned) > _BESIDE_FRAGMENT_MM
+        places = _places_off(sites, rest._replace(sites=rest.sites & is_clear), model_mm)
+        fragments = tuple(_measured(sites, intact, each) for each in moved)
+        return Displacements(fragments, places, numbers, sites.noise_mm(intact) < _CLOSE_FIT_MM)
+
+    # A hinge that is too slight or too small to be sure of is still suspect.
+    starts, places = [intact.pose], _places_off(sites, rest, model_mm)
+    if cause is not None and sites.noise_mm(rest) > _CLOSE_FIT_MM:  # the fit may have split the error
+        starts.append(first_body(sites, intact.pose, [], may_search=True)[0].pose)
+    kink = best_kink(sites, starts, is_own)
+    if kink is None or kink.left_mm > _CLOSE_FIT_MM:
+        return Displacements((), places, numbers, is_angulation_assessed=False)
+    if kink.is_marked(model_mm) and not places:
+        places = (sites.points[kink.flap.sites],)
+    return Displacements((), places, numbers, cause != "shape" and not kink.is_marked())
 
 
 def _measured(sites: Sites, intact: Body, fragment: Body) -> Fragment:
@@ -170,22 +191,13 @@ def _if_known(size: Estimate, within: float) -> float | None:
     return size.value if size.error < within else None
 
 
-def _unexplained(
-    sites: Sites, intact: Body, fragments: list[Body], is_own: np.ndarray, expected_mm: float
-) -> tuple[np.ndarray, ...]:
-    heights = sites.heights(intact.pose)
-    is_judged = is_own & ~heights.is_beyond
-    if fragments:
-        is_judged &= (
-            sites.from_homes_mm(sites.points, [each._replace(pose=np.eye(4)) for each in fragments])
-            > _BESIDE_FRAGMENT_MM
-        )
-    if not is_judged.any():
+def _places_off(sites: Sites, body: Body, model_error_mm: float) -> tuple[np.ndarray, ...]:
+    heights = sites.heights(body.pose)
+    is_judged = body.sites & ~heights.is_beyond
+    if not is_judged.any() or (scatter_mm := noise_mm(heights.signed_mm[is_judged])) > _CLOSE_FIT_MM:
         return ()
-    scatter_mm = noise_mm(heights.signed_mm[is_judged])
-    if scatter_mm > expected_mm:
-        return ()
-    is_off = is_judged & (np.abs(heights.signed_mm) > max(_PLACE_NOISES * scatter_mm, _LEAST_PLACE_MM))
+    limit_mm = max(_PLACE_NOISES * scatter_mm, _LEAST_PLACE_MM, _MODEL_ERRORS * model_error_mm)
+    is_off = is_judged & (np.abs(heights.signed_mm) > limit_mm)
     return tuple(
         sites.points[region]
         for region in sites.regions(is_off, _LEAST_PLACE_MM2)
