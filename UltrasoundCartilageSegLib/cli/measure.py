@@ -47,7 +47,7 @@ def reduction(
     overwrite: options.Overwrite = False,
     keep_names: options.KeepNames = False,
 ) -> None:
-    """Step and gap before and after, and how far the fragment moved against the intact part.
+    """Step and gap before and after, whether the break was rescanned, and how far each fragment moved.
 
     Example: uscartilage measure reduction before after --out change
     """

@@ -6,18 +6,28 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy.spatial import cKDTree
 
-from ..comparison.distances import compare_surfaces
+from ..comparison.distances import Comparison, compare_surfaces
 from ..comparison.job import write_comparison
 from ..comparison.reference import Model
 from ..comparison.reference_model import load_model
 from ..core.errors import InputError
+from ..core.surface import Surface
+from ..core.transforms import apply
 from ..io.inputs import identify
+from ..io.meshes import read_map
 from ..io.output import check_writable, reserved, staged, write_json
 from ..io.results import FORMAT_VERSION, describe_surface, result_paths, results_document
+from .fragments import find_fragments
+from .limits import LIMITS
 from .picked_step import PickedStep, step_between
+from .rescanned import BreakPoints, rescanned_share
+from .verdict import Continuity
 
 PATCH_RADIUS_MM = 1.5  # wide enough to average the mesh's noise, and short of the next fragment
+_LEAST_RESCANNED_SHARE = 0.5  # of the earlier break's line; with less, most of it could be as it was
+_MAPPED_FILES = ("articular.vtp", "surface.vtp")  # the second holds the bone side if the first exists
 
 
 def measure_step(
@@ -69,16 +79,25 @@ def compare_reduction(
     meshes = {when: folder / "surface.stl" for when, folder in folders.items()}
     if out is not None:
         check_writable(result_paths(Path(out)), meshes.values(), overwrite)
-    breaks = [point for line in fractures["before"]["lines"] for point in line["points_ras_mm"]]
+    earlier = BreakPoints.of(fractures["before"])
     broken, reduced = (load_model(mesh)[0] for mesh in meshes.values())
     # The later scan may have missed the place that a fragment went to, so it cannot rule any part out.
-    comparison = compare_surfaces(broken, reduced, breaks=np.reshape(breaks, (-1, 3)), all_parts=True)
+    comparison = compare_surfaces(broken, reduced, breaks=earlier.points, all_parts=True)
+    share = _rescanned(earlier, comparison, folders["after"], reduced, fractures["after"])
+    is_missed = len(earlier.points) > 0 and (share or 0) < _LEAST_RESCANNED_SHARE
+    moved = () if is_missed else find_fragments(comparison).fragments
+    reduction: dict[str, Any] = {
+        **fractures,
+        "rescanned": share,
+        "fragments": [each.as_motion() for each in moved],
+    }
+    reduction["message"] = _message(reduction, len(earlier.points) > 0)
     inputs = {
         when: folders[when].resolve().name if keep_names else identify(mesh).label(f"surface {when}")
         for when, mesh in meshes.items()
     }
     results = results_document(
-        reduction=fractures,
+        reduction=reduction,
         surface=describe_surface(broken),
         comparison=comparison.to_dict(),
         inputs=inputs,
@@ -95,8 +114,57 @@ def describe_reduction(results: dict[str, Any]) -> str:
     Args:
         results: What `compare_reduction` returned.
     """
-    lines = [f"{when.capitalize()}: {found['message']}" for when, found in results["reduction"].items()]
-    return "\n".join([*lines, results["comparison"]["registration"]["message"]])
+    return f"{results['reduction']['message']}\n{results['comparison']['registration']['message']}"
+
+
+def _rescanned(
+    earlier: BreakPoints, comparison: Comparison, folder: Path, later: Surface, fracture: dict[str, Any]
+) -> float | None:
+    """None if there was no break, or if the scans cannot be laid on each other."""
+    if not len(earlier.points) or comparison.registration.poor_fit:
+        return None
+    to_earlier = comparison.registration.reference_to_us
+    later_breaks = apply(to_earlier, BreakPoints.of(fracture).points)
+    return rescanned_share(earlier, later.moved(to_earlier), _is_assessed(folder, later), later_breaks)
+
+
+def _is_assessed(folder: Path, surface: Surface) -> np.ndarray:
+    """For each vertex. A result without a map of that, as from release 0.1.0, assessed all of its surface."""
+    for path in (folder / name for name in _MAPPED_FILES):
+        if path.is_file() and (found := read_map(path, "continuity")):
+            points, continuity = found
+            return continuity[cKDTree(points).query(surface.vertices)[1]] != Continuity.NOT_ASSESSED
+    return np.ones(len(surface.vertices), bool)
+
+
+def _message(reduction: dict[str, Any], had_break: bool) -> str:
+    """What the later scan missed comes first, since its own verdict would otherwise read as a success."""
+    share, remedy = reduction["rescanned"], "Sweep over the whole break in two directions."
+    warning, after = None, "After, only where it was scanned"
+    if not had_break:
+        after = "After"
+    elif share is None:
+        warning = (
+            "The two scans do not match, so it is not known whether the earlier break was rescanned. "
+            "Check that they are of the same joint, and sweep the same area."
+        )
+    elif share < _LEAST_RESCANNED_SHARE:
+        warning = (
+            f"The earlier break was not rescanned: the later scan assessed {share:.0%} of its line, so it "
+            f"cannot show whether the reduction worked. {remedy}"
+        )
+    elif share < LIMITS.least_crossed_share:
+        warning = (
+            f"Only {int(100 * share)}% of the earlier break's line was rescanned, and the rest may still "
+            f"be displaced. {remedy}"
+        )
+    else:
+        after = f"After, with {share:.0%} of the earlier break's line rescanned"
+    motions = [each["message"] for each in reduction["fragments"]]
+    if had_break and not motions:
+        motions = ["No fragment's motion between the scans could be measured."]
+    findings = [f"Before: {reduction['before']['message']}", f"{after}: {reduction['after']['message']}"]
+    return "\n".join(filter(None, [warning, *findings, *motions]))
 
 
 def _fracture_in(folder: Path) -> dict[str, Any]:

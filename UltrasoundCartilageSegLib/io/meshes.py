@@ -68,6 +68,19 @@ def read_mesh(path: Path | str, space: Space | None = None, segment: str | None 
     return LoadedMesh(surface, states_space=stated_space is not None)
 
 
+def read_map(path: Path, name: str) -> tuple[np.ndarray, np.ndarray] | None:
+    """A model's points, as its file holds them, and one map's values there. None if it lacks that map.
+
+    Args:
+        path: A file from `write_vtp`.
+        name: The map's.
+    """
+    from .polydata import point_map
+
+    _check_file_size(path)
+    return point_map(_read_polydata(path), name)
+
+
 def is_label_map(path: Path) -> bool:
     """Whether a model's file holds voxels and not triangles.
 

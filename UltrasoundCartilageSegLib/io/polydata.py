@@ -66,6 +66,21 @@ def from_polydata(polydata: vtkPolyData) -> Surface:
     return surface.with_triangles(np.ones(len(triangles), bool))
 
 
+def point_map(polydata: vtkPolyData, name: str) -> tuple[np.ndarray, np.ndarray] | None:
+    """The points and a point array's values, or None if there is no such array.
+
+    Args:
+        polydata: Its points are not merged.
+        name: The array's.
+    """
+    values = polydata.GetPointData().GetArray(name)
+    return (
+        None
+        if values is None
+        else (np.array(_to_numpy(polydata.GetPoints().GetData())), np.array(_to_numpy(values)))
+    )
+
+
 def outline(mask: Volume) -> Surface:
     """A mask's closed surface in RAS millimetres, with the voxels' staircase smoothed as in Slicer.
 
