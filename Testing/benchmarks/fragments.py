@@ -1,18 +1,67 @@
-"""How often a comparison leaves a displaced fragment out, as if it were another bone.
+"""How far fragments' poses are from the truth, and how often one is left out as if it were another bone.
 
 python -m Testing.benchmarks.fragments FIBULA_RESULT/surface.stl [--register] [--trials N]
 """
 
 import argparse
 from collections import Counter
+from typing import NamedTuple
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from Testing.comparison.test_parts import broken, displaced, joined, noisy
 from Testing.support import DATA
 from UltrasoundCartilageSegLib import InputError, compare
-from UltrasoundCartilageSegLib.core.transforms import unit
+from UltrasoundCartilageSegLib.comparison.bodies import turn_deg
+from UltrasoundCartilageSegLib.core.transforms import apply, unit
 from UltrasoundCartilageSegLib.io.meshes import read_mesh
+
+
+class PoseError(NamedTuple):
+    mm: float  # between the true and the stated home of the scanned part's centroid
+    deg: float  # of the rotation between the true and the stated pose
+
+
+def true_motion(result, truth, fragment):
+    """The motion of the true part that a fragment lies on, against the one that the model was fitted to."""
+
+    def motion_at(points):
+        shares = [np.mean(KDTree(each.points).query(points)[0] < 1) for each in truth.fragments]
+        return truth.fragments[np.argmax(shares)].motion if max(shares, default=0) > 0.5 else np.eye(4)
+
+    pieces, vertices = result.comparison.pieces, result.comparison.surface.vertices
+    own = pieces[1 + result.fracture.fragments.index(fragment)]
+    return motion_at(vertices[own.vertices]) @ np.linalg.inv(motion_at(vertices[pieces[0].vertices]))
+
+
+def pose_error(fragment, motion):
+    homes = [apply(np.linalg.inv(each), fragment.centre) for each in (motion, fragment.motion.matrix)]
+    return PoseError(float(np.linalg.norm(homes[0] - homes[1])), turn_deg(motion, fragment.motion.matrix))
+
+
+def fragment_errors(result, truth):
+    """The `PoseError` of each fragment whose shape determines its pose. `truth` is a `TrueFracture`."""
+    determined = [each for each in result.fracture.fragments if each.is_determined]
+    return [pose_error(each, true_motion(result, truth, each)) for each in determined]
+
+
+def figure_errors(result, truth):
+    """By name, each stated figure's error, and by how much each stated lower bound exceeds the truth."""
+    errors = {}
+    for fragment in result.fracture.fragments:
+        motion, stated = true_motion(result, truth, fragment), fragment.to_dict()
+        shift_mm = np.linalg.norm(apply(np.linalg.inv(motion), fragment.centre) - fragment.centre)
+        for name, units, true in (
+            ("shift", "mm", shift_mm),
+            ("rotation", "deg", turn_deg(np.eye(4), motion)),
+        ):
+            if (value := stated[key := f"{name}_{units}"]) is not None:
+                errors.setdefault(key, []).append(abs(value - true))
+            else:
+                key = f"{name}_at_least_{units}"
+                errors.setdefault(key, []).append(max(0, stated[key] - true))
+    return errors
 
 
 def broken_fibula(scan, ct, rng):
