@@ -39,5 +39,5 @@ def simulate_elbow(
     """
     check_writable([Path(out) / name for name in elbow_scan.FILES], [], overwrite)
     scan = elbow_scan.ElbowScan(seed, frames, size, passes, hardships=hardships, probe=probe)
-    with staged(Path(out)) as folder:
+    with staged(Path(out), elbow_scan.FILES) as folder:
         scan.write(folder, progress)
