@@ -31,8 +31,8 @@ def elbow(
         Literal["side-by-side", "tilted", "crossing", "matched", "distal", "posterior"],
         Option(help="How the probe's passes lie. The last two are other windows on the same bone."),
     ] = "side-by-side",
-    step: Annotated[float, Option(metavar="MM", min=0, max=6, help="A fracture's step.")] = 0,
-    gap: Annotated[float, Option(metavar="MM", min=0, max=6, help="A fracture's gap.")] = 0,
+    step: Annotated[float, Option(metavar="MM", min=0, max=20, help="A fracture's step.")] = 0,
+    gap: Annotated[float, Option(metavar="MM", min=0, max=20, help="A fracture's gap.")] = 0,
     injury: Annotated[
         Literal[
             "step", "gap", "step-and-gap", "hinged", "impacted", "comminuted", "missing", "defect", "flap"
@@ -79,6 +79,8 @@ def elbow(
     overwrite: options.Overwrite = False,
 ) -> None:
     """A tracked sweep with its device set, true masks, surface and motions, and "MRI" model.
+
+    A fracture's true figures are written to true-fracture.json.
 
     Example: uscartilage simulate elbow --seed 3 --out elbow
     """

@@ -54,6 +54,7 @@ _CONTACT_ONSET_MM = 2  # the depth at which lost contact has its full effect
 _TRACKING_CYCLE_FRAMES = 90  # with dropouts, the marker is hidden once in each such cycle
 _TRACKED_FRAMES = 78  # after this many frames of it
 _LEAST_CARTILAGE_MM = 0.3  # a scan line through less has only grazed the cartilage's rim
+_SLACK_MM = 6  # a fragment raised by a chosen step or gap has this much room under skin that stays put
 _FIELD_DEG = 45  # from square on; surface that was met more steeply is outside the scanned field
 
 
@@ -293,11 +294,12 @@ class ElbowScan:
 
     def _swelling_mm(self) -> float:
         """How far an injury lifts the skin, so that no fragment comes through it."""
-        if not (self.fracture and self.hardships.injury):
+        if not self.fracture:
             return 0.0
         surfaces = self.fracture.broken_surface(), self.fracture.surface
         after_mm, before_mm = (each.vertices[:, 1].max() for each in surfaces)
-        return max(float(after_mm - before_mm), 0.0)
+        slack_mm = 0 if self.hardships.injury else _SLACK_MM
+        return max(float(after_mm - before_mm) - slack_mm, 0.0)
 
     def _sweep_along(self, rng: np.random.Generator, path: np.ndarray) -> None:
         """Work out where the limb and the probe really are in each frame, and what the tracker reports."""

@@ -51,9 +51,7 @@ class Anatomy:
     walls: np.ndarray = field(default_factory=lambda: np.zeros((0, 3, 4)))
     hollow: np.ndarray = field(default_factory=lambda: np.zeros((0, 3, 4)))
     is_bone_cut: bool = True  # if not, they remove only cartilage
-    motion: np.ndarray = field(
-        default_factory=lambda: np.eye(4)
-    )  # of what is left, from its place on the grid
+    motion: np.ndarray = field(default_factory=lambda: np.eye(4))  # of what is left, from its place
 
     def axes(self) -> tuple[np.ndarray, ...]:
         """The grid's x, y and z in millimetres, shaped to broadcast."""
