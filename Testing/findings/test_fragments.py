@@ -8,6 +8,8 @@ import pytest
 from Testing.benchmarks.fragments import pose_error
 from Testing.support import sheet
 from UltrasoundCartilageSegLib import Reference, Surface, compare, compare_reduction
+from UltrasoundCartilageSegLib.comparison.bodies import Sites, turn_deg
+from UltrasoundCartilageSegLib.comparison.kinks import best_kink
 from UltrasoundCartilageSegLib.core.surface import joined
 from UltrasoundCartilageSegLib.core.transforms import MIRROR, apply, random_rigid, rigid
 from UltrasoundCartilageSegLib.findings.against_reference import assess_against
@@ -86,6 +88,15 @@ def test_sliding_that_the_shape_hides_gives_a_bound_and_no_figure():
     assert stated["shift_mm"] is stated["motion"] is None and not stated["determined"]
     assert 1.5 < stated["shift_at_least_mm"] <= np.hypot(3, 2) and not stated["rotation_at_least_deg"]
     assert "at least" in findings.message
+
+
+@pytest.mark.parametrize("degrees", [0, 10])
+def test_a_kink_is_located_wherever_the_rigid_fit_has_spread_it(degrees):
+    sites = Sites(noisy(broken(hinge(degrees))), model())
+    kink = best_kink(sites, [sites.fitted(np.ones(len(sites.points), bool), [np.eye(4)])])
+    assert kink.is_marked() == bool(degrees)
+    assert turn_deg(kink.rest.pose, kink.flap.pose) == pytest.approx(degrees, abs=2)
+    assert not degrees or np.mean(kink.flap.sites == (sites.points[:, 0] > BREAK_X)) > 0.95
 
 
 def test_a_dent_is_suspect_and_no_fragment():

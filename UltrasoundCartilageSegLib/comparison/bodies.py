@@ -33,6 +33,7 @@ _START_SHARE = 0.3  # of the sites that are left, in each of those regions
 _GROWN_STARTS = 2  # the best of them, which are grown
 _GROWING_ROUNDS = 3  # each of which fits a body to all that lay on the model after the last
 _SETTLING_ROUNDS = 3  # each of which gives every site to the body that fits it best, and fits them again
+_LEAST_OWN_SHARE = 0.55  # of a site's neighbours are in its body, even along a straight edge
 _MOST_BODIES = 5  # an intact part and four fragments; more would be too small to fit
 _FIT_POINTS = 150  # of a region, while bodies are sought
 _FIT_STEPS = 8  # of ICP at most, likewise
@@ -40,7 +41,8 @@ _DAMPING = 1e-3  # keeps a step finite along motions that neither shape nor spri
 _SEARCHED_POSES = 3  # of a global search for a region's place, which ICP then refines
 _SEARCH_BEYOND_MM = 0.8  # ICP alone finds the place of a region that lies no further off than this
 _EXPLAINED_SHARE = 0.8  # of a region; the rest may be its rim, or a broken face
-_CLOSE_FIT_MM = 0.15  # half of a scan fits the model no closer than this in the wrong place
+_CLOSE_FIT_MM = 0.1  # half of a scan fits the model no closer than this in the wrong place
+_OFF_FIT_MM = 0.15  # a whole scan that fits no closer may lie in the wrong place, or end for end
 _REACH_MM = 25.0  # a fragment's place is sought this far from where it lies
 MOST_TURN_DEG = 75.0  # a fragment that has turned further shows the probe its broken face
 _SAMPLES_PER_MM2 = 2  # of the model in that search; closer than its voxels
@@ -304,7 +306,8 @@ def settled(sites: Sites, bodies: Sequence[Body]) -> list[Body]:
         shares = []
         for number, body in enumerate(bodies):
             own = (losses.argmin(0) == number) & _lies_on(sites, heights_mm[number], 2 * limit_mm)
-            regions = sites.regions(own, LEAST_BODY_MM2)
+            # A thin tail along the rim would lever the whole body out of place.
+            regions = sites.regions(own & (sites.averaged(own) > _LEAST_OWN_SHARE), LEAST_BODY_MM2)
             if regions:
                 own = np.any([each for each in regions if each is regions[0] or _mostly(each, body.sites)], 0)
                 shares.append(Body(own, sites.fitted(own, [body.pose])))
@@ -346,10 +349,9 @@ def first_body(
     regions = _starting_regions(sites, everything, hints)
     trials = [Body(region, sites.fitted(region, [pose])) for region in regions]
     body, limit_mm = best(trials)
-    is_sure = (
-        sites.area_mm2(body.sites) > sites.scan.area_mm2 / 2 and limit_mm < _FITTING_NOISES * _CLOSE_FIT_MM
-    )
-    if is_sure or not may_search or not _lies_far(sites, everything, pose):
+    is_sure = sites.area_mm2(body.sites) > sites.scan.area_mm2 / 2 and sites.noise_mm(body) < _CLOSE_FIT_MM
+    is_off = sites.noise_mm(Body(everything, pose)) > _OFF_FIT_MM or _lies_far(sites, everything, pose)
+    if is_sure or not may_search or not is_off:
         return body, limit_mm
     for half in _halves(sites):
         poses = candidate_poses(sites.patch(half), sites.model, _SEARCHED_POSES)

@@ -20,7 +20,8 @@ _LEANS_DEG = (-40, -20, 0, 20, 40)  # of the cuts, since the surface curves away
 _STIFFNESS = 0.003  # a millimetre of slip along the cut costs as much as 0.05 mm RMS of misfit
 _FURTHEST_MM = 3.0  # a site further off the model is no part of a slight hinge, and would outweigh one
 _RIM_WEIGHT = 0.25  # against the rest, as a scan is about twice as far off along its rim
-_LEAST_SURENESS = 4.3  # in SDs of what is left; an intact joint's best cut of either size below has up to 4
+_SURE_SDS = 4.3  # of what is left; an intact joint's best cut of either size below explains up to 4
+_LEAST_SDS = 3.0  # a larger turn needs fewer, but the best of many cuts reaches this by chance
 _LEAST_MM = 0.3  # explained by a hinge that counts; passes can disagree by nearly as much
 _LEAST_DEG = 5.0  # or its turn; half of the 10° to be caught, as a surface hides part of a deep hinge
 _BENDING_MM = 3.0  # a model's error over this length is about the sharpest turn that it can feign
@@ -44,11 +45,21 @@ class Kink(NamedTuple):
         Args:
             model_error_mm: The RMS by which the model itself may be bent, as the other limb's is.
         """
-        sureness = self.explained_mm * np.sqrt(self.flap_mm2 / PATCH_MM2)
-        least_deg = max(_LEAST_DEG, np.degrees(model_error_mm / _BENDING_MM))
-        is_turned = turn_deg(self.rest.pose, self.flap.pose) > least_deg
-        is_large = is_turned or self.explained_mm > max(_LEAST_MM, model_error_mm)
-        return bool(is_large and sureness > _LEAST_SURENESS * max(self.left_mm, LEAST_NOISE_MM))
+        sureness = self.explained_mm * np.sqrt(self.flap_mm2 / PATCH_MM2) / max(self.left_mm, LEAST_NOISE_MM)
+        least_deg = max(_LEAST_DEG, feigned_turn_deg(model_error_mm))
+        times_least = turn_deg(self.rest.pose, self.flap.pose) / least_deg
+        if times_least > 1:
+            return bool(sureness > max(_SURE_SDS / times_least, _LEAST_SDS))
+        return bool(sureness > _SURE_SDS and self.explained_mm > max(_LEAST_MM, model_error_mm))
+
+
+def feigned_turn_deg(model_error_mm: float) -> float:
+    """The turn that a hinge may seem to have where only the model is bent.
+
+    Args:
+        model_error_mm: The model's RMS error.
+    """
+    return float(np.degrees(model_error_mm / _BENDING_MM))
 
 
 def best_kink(sites: Sites, starts: Sequence[np.ndarray], is_own: np.ndarray | bool = True) -> Kink | None:

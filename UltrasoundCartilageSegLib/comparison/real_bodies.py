@@ -7,7 +7,7 @@ apart is that no smooth bending of the model explains it, or that it turns about
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.spatial import cKDTree
+from scipy.spatial.distance import cdist
 
 from ..core.transforms import apply
 from .bodies import LEAST_BODY_MM2, MOST_TURN_DEG, Body, Sites, propose_bodies, settled, turn_deg
@@ -16,6 +16,7 @@ from .kinks import Kink, best_kink
 _SUSPECT_MM = 0.4  # off the model; a scan of an intact joint seldom is, and a slighter hinge is a kink
 _LEAST_SUSPECT_MM2 = 6.0  # clear of the rim; with less, one pose explains the scan and nothing is sought
 _MOST_OWN_NOISES = 2.0  # a fragment fits its place within so many times the intact part's noise
+_SOUND_FIT_MM = 0.16  # or within this, as a sound scan does where its passes disagree
 _LEAST_OFF_NOISES = 4.5  # and lies so many times that noise off the model under any other body's pose
 _LEAST_OFF_MM = 0.3  # RMS, however small the noise, since passes can disagree by nearly as much
 _PLAIN_GAIN = 2.2  # over a bent model, in RMS misfit; pieces of a wrong model gain up to 2
@@ -29,7 +30,7 @@ _MOST_TAKEN_SHARE = 0.4  # of a fragment's place may be another body's, since bo
 _MOST_JOINED_SLIP_MM = 5.0  # a scan joins no two surfaces across a larger step
 _FURTHEST_HOME_MM = 8.0  # from the rest, once put back; the scan loses some surface on each side of a break
 _MOST_OVERHEAD_DEG = 25.0  # of a separate part over the model; turned further, the forearm fits too
-_BESIDE_BREAK_MM = 3.0  # a body this near a known break is one of its sides
+_BESIDE_BREAK_MM = 3.0  # further from a known break than its nearest edge, a body is still one of its sides
 
 
 def real_bodies(
@@ -48,12 +49,18 @@ def real_bodies(
     is_off = np.abs(sites.averaged(sites.heights(pose).signed_mm)) > _SUSPECT_MM
     if not _sides_of(kink) and not sites.regions(is_off & sites.is_inner, _LEAST_SUSPECT_MM2):
         return []
-    is_beside_break = cKDTree(breaks).query(sites.points)[0] < _BESIDE_BREAK_MM
+    is_beside_break = _is_beside(sites, breaks)
     grown = propose_bodies(sites, pose, [*hints, *(each.sites for each in _sides_of(kink))], may_search)
     hinged = _sides_of(best_kink(sites, [kink.rest.pose if kink else pose, grown[0].pose]))
     proposals = (grown, settled(sites, hinged)) if hinged else (grown,)
     found = [bodies for each in proposals if (bodies := _without_doubtful(sites, each, is_beside_break))]
     return min(found, key=lambda bodies: _misfit(sites, bodies), default=[])
+
+
+def _is_beside(sites: Sites, breaks: np.ndarray) -> np.ndarray:
+    """Whether each site is along a break, whose line runs down the middle of any gap."""
+    distances_mm = cdist(sites.points, breaks)
+    return (distances_mm < distances_mm.min(0) + _BESIDE_BREAK_MM).any(1)
 
 
 def _sides_of(kink: Kink | None) -> list[Body]:
@@ -93,8 +100,10 @@ def _doubtful(sites: Sites, bodies: list[Body], is_beside_break: np.ndarray) -> 
         return impossible
 
     def is_plain(fragment: Body) -> bool:
-        least_gain = _EVEN_GAIN if is_beside_break[fragment.sites].any() else _PLAIN_GAIN
-        return _gains(sites, intact, fragment, intact.sites | fragment.sites)[1] >= least_gain
+        over_rigid, over_bent = _gains(sites, intact, fragment, intact.sites | fragment.sites)
+        if is_beside_break[fragment.sites].any():
+            return over_rigid >= _PLAIN_GAIN or over_bent >= _EVEN_GAIN
+        return over_bent >= _PLAIN_GAIN
 
     weak = [each for each in fragments if not is_plain(each)]
     # A slight hinge counts only if it explains all that the plain fragments leave.
@@ -130,7 +139,7 @@ def _stands_out(sites: Sites, intact: Body, fragment: Body, other_pose: np.ndarr
         return False
     intact_mm, own_mm = sites.noise_mm(intact), sites.noise_mm(fragment)
     off_mm = _rms(sites.heights(other_pose, inner).signed_mm)
-    return own_mm < _MOST_OWN_NOISES * intact_mm and off_mm > max(
+    return own_mm < max(_MOST_OWN_NOISES * intact_mm, _SOUND_FIT_MM) and off_mm > max(
         _LEAST_OFF_NOISES * intact_mm, _LEAST_OFF_MM
     )
 

@@ -58,7 +58,8 @@ def relative_motion(sites: Sites, intact: Body, fragment: Body) -> Motion:
     # What the shapes leave open is taken to be small, and not whatever the noise happens to favour.
     usual = np.diag(np.repeat([np.radians(_USUAL_TURN_DEG), _USUAL_SHIFT_MM], 3) ** -2)
     edge = sites.edge(fragment, intact)
-    if sites.area_mm2(edge) >= _LEAST_JOINED_MM2:
+    steps_mm = np.abs(sites.heights(intact.pose).signed_mm[edge])
+    if sites.area_mm2(edge) >= _LEAST_JOINED_MM2 and steps_mm.mean() < _USUAL_SLIP_MM:
         slips = motion_slopes(sites.points[edge] - centre)
         usual += np.einsum("nij,nik->jk", slips, slips) / edge.sum() / _USUAL_SLIP_MM**2
     gain = np.linalg.inv(np.eye(6) + spread @ usual)

@@ -11,7 +11,9 @@ from .fracture import Assessment, with_marks
 from .fragments import find_fragments
 from .verdict import Continuity, Doubt, Findings, Suspect
 
-_SAME_INJURY_MM = 6.0  # a place this near a measured break is off the reference because of that break
+_SAME_INJURY_MM = (
+    6.0  # a place that comes this near a measured break is off the reference because of that break
+)
 
 
 def assess_against(comparison: Comparison, findings: Findings, surface: Surface) -> Assessment:
@@ -26,7 +28,7 @@ def assess_against(comparison: Comparison, findings: Findings, surface: Surface)
     """
     found = find_fragments(comparison)
     breaks = cKDTree(np.vstack([np.zeros((0, 3)), *(line.points for line in findings.lines)]))
-    places = [each for each in found.unexplained if np.median(breaks.query(each)[0]) > _SAME_INJURY_MM]
+    places = [each for each in found.unexplained if breaks.query(each)[0].min() > _SAME_INJURY_MM]
     findings = replace(
         findings,
         fragments=found.fragments,

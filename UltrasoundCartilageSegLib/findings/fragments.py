@@ -5,10 +5,11 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ..comparison.bodies import Body, Sites, first_body, noise_mm
+from ..comparison.bodies import Body, Sites, first_body, noise_mm, turn_deg
 from ..comparison.distances import Comparison
 from ..comparison.intact_part import rigid_pieces
-from ..comparison.kinks import best_kink
+from ..comparison.kinks import Kink, best_kink, feigned_turn_deg
+from ..comparison.misfit import Misfit
 from ..comparison.relative_motion import Estimate, Motion, relative_motion
 from ..comparison.sides import matching_side
 from ..core.transforms import apply, unit
@@ -21,6 +22,8 @@ _LEVEL_MM = 0.3  # a fragment whose mean height is less is neither sunk nor prou
 _LEAST_TILT_DEG = 3.0  # a smaller tilt is within the error of any pose
 _CLOSE_FIT_MM = 0.18  # RMS; a hinge of 10° hides in a larger misfit, and another person's model leaves more
 _MODEL_ERRORS = 2.0  # what lies within so many times the reference's own error of it may be in place
+_FEIGNED_TURNS = 1.5  # a turn that a wrong model can feign is suspect, and this many times it is measured
+_SPECKLE_RATIO = 1.4  # of a misfit site by site to the same misfit averaged over regions, at the least
 _OTHER_BONE_MM = 4.0  # a separate part that is mostly further over the model may be the forearm's
 _PLACE_NOISES = 7  # a place lies so many times the noise off the model; a wrong model's seldom do
 _LEAST_PLACE_MM = 0.7  # however small that noise, since a healthy model is as wrong in places
@@ -121,21 +124,21 @@ def find_fragments(comparison: Comparison) -> Displacements:
     Args:
         comparison: Of the scan with its own MRI or CT, the mirrored other limb, or a later scan.
     """
-    scan, cause = comparison.surface, comparison.misfit.cause
+    scan, misfit = comparison.surface, comparison.misfit
+    is_trusted = misfit.cause in (None, "fragment")
     numbers = np.zeros(len(scan.vertices), np.int32)
-    if comparison.registration.poor_fit or cause in ("mirrored", "scale"):
+    if comparison.registration.poor_fit:
         return Displacements((), (), numbers, is_angulation_assessed=False)
     sites = Sites(scan, matching_side(comparison.registered, comparison.side))
     pieces = comparison.pieces
     if comparison.registration.method == "none":
         pieces = rigid_pieces(scan, scan.maps["compared"], sites.model)
-    is_own, model_mm = scan.maps["compared"][sites.vertices], comparison.misfit.expected.reference_mm
+    is_own, model_mm = scan.maps["compared"][sites.vertices], misfit.expected.reference_mm
     bodies = [Body(piece.vertices[sites.vertices], piece.to_home) for piece in pieces]
     intact, *others = bodies or [Body(is_own, np.eye(4))]
     moved = []
     for body, piece in zip(others, pieces[1:], strict=True):
-        off_mm = np.sqrt(np.mean(sites.heights(intact.pose, body.sites).signed_mm ** 2))
-        if cause != "shape" and off_mm > _MODEL_ERRORS * model_mm:
+        if is_trusted and _exceeds_model_error(sites, intact, body, model_mm):
             moved.append(body)
             numbers[piece.vertices] = len(moved)
     rest = Body(is_own & ~sites.is_overhead(intact.pose, _OTHER_BONE_MM), intact.pose)
@@ -146,16 +149,32 @@ def find_fragments(comparison: Comparison) -> Displacements:
         fragments = tuple(_measured(sites, intact, each) for each in moved)
         return Displacements(fragments, places, numbers, sites.noise_mm(intact) < _CLOSE_FIT_MM)
 
-    # A hinge that is too slight or too small to be sure of is still suspect.
-    starts, places = [intact.pose], _places_off(sites, rest, model_mm)
-    if cause is not None and sites.noise_mm(rest) > _CLOSE_FIT_MM:  # the fit may have split the error
-        starts.append(first_body(sites, intact.pose, [], may_search=True)[0].pose)
-    kink = best_kink(sites, starts, is_own)
-    if kink is None or kink.left_mm > _CLOSE_FIT_MM:
-        return Displacements((), places, numbers, is_angulation_assessed=False)
-    if kink.is_marked(model_mm) and not places:
+    kink = _fitting_kink(sites, rest, misfit)
+    places = _places_off(sites, rest, model_mm) if misfit.explained_rms_mm is None else ()
+    if kink and kink.is_marked(model_mm) and not places:  # too slight or too small to measure
         places = (sites.points[kink.flap.sites],)
-    return Displacements((), places, numbers, cause != "shape" and not kink.is_marked())
+    return Displacements((), places, numbers, is_trusted and kink is not None and not kink.is_marked())
+
+
+def _exceeds_model_error(sites: Sites, intact: Body, fragment: Body, model_mm: float) -> bool:
+    """A model that is wrong is so smoothly: it can feign a slight hinge, but no step and no gap."""
+    heights_mm, edge = sites.heights(intact.pose).signed_mm, sites.edge(fragment, intact)
+
+    def lies_off(chosen: np.ndarray) -> bool:
+        return bool(np.sqrt(np.mean(heights_mm[chosen] ** 2)) > _MODEL_ERRORS * model_mm)
+
+    is_turned = turn_deg(intact.pose, fragment.pose) > _FEIGNED_TURNS * feigned_turn_deg(model_mm)
+    return lies_off(fragment.sites) and (is_turned or not edge.any() or lies_off(edge))
+
+
+def _fitting_kink(sites: Sites, body: Body, misfit: Misfit) -> Kink | None:
+    """The best hinge, if the reference then fits closely, and no worse than it does mirrored or scaled."""
+    starts = [body.pose]
+    if misfit.cause is not None and sites.noise_mm(body) > _CLOSE_FIT_MM:  # the fit may have split the error
+        starts.append(first_body(sites, body.pose, [], may_search=True)[0].pose)
+    kink = best_kink(sites, starts, sites.scan.maps["compared"][sites.vertices])
+    limit_mm = min(_CLOSE_FIT_MM, _SPECKLE_RATIO * (misfit.explained_rms_mm or np.inf))
+    return kink if kink and kink.left_mm < limit_mm else None
 
 
 def _measured(sites: Sites, intact: Body, fragment: Body) -> Fragment:
