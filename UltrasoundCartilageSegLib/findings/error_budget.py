@@ -8,6 +8,7 @@ import numpy as np
 from ..core.acoustics import TISSUE_RANGE_M_S, Speeds
 from ..core.contour_points import ContourPoints
 from ..core.contours import Placed
+from ..core.robust import robust_sd
 from ..core.surface import Surface
 
 _UNKNOWN_LAG_S = 0.05  # assumed when refinement could not estimate the lag; 1.5 frames of video
@@ -15,7 +16,6 @@ _LAG_SDS = 2  # an estimated lag is right to within this many SDs, 95% of the ti
 _SPEED_SPAN_FRAMES = 4  # the probe's speed is taken over this many frames, so that jitter adds little to it
 _THIRD_DIFFERENCE_VARIANCE = 20  # 1² + 3² + 3² + 1²: the factor by which it multiplies white noise's
 _RMS_PER_MEDIAN_LENGTH = 1.13  # for a vector of three Gaussian components
-_SD_PER_MEDIAN_DEVIATION = 1.48  # for a Gaussian
 _MOST_SAMPLES = 3000  # contour points whose distance to the surface is measured; plenty for a median
 
 
@@ -125,7 +125,7 @@ def _segmentation(surface: Surface, points: ContourPoints) -> dict[str, Any]:
     apart_mm, triangles, places = surface.closest(sample)
     # Points beyond the rim belong to what was cut away, or to other bones.
     apart_mm = apart_mm[~surface.is_border(triangles, places)]
-    scatter_mm = _SD_PER_MEDIAN_DEVIATION * np.median(apart_mm) if len(apart_mm) else None
+    scatter_mm = robust_sd(apart_mm, 0) if len(apart_mm) else None
     return budget_entry(
         scatter_mm, "The contours' scatter about the surface, including the tracker's jitter."
     )

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .robust import robust_sd
+from ..core.robust import robust_sd
 from .sheets import STACKED_SHARE, Matches, Nodes, Sheet
 
 _LEAST_NODES = 60  # a smaller pass could lie under the edge of an overriding fragment

@@ -10,9 +10,9 @@ from collections.abc import Mapping
 import numpy as np
 from scipy import ndimage
 
+from ..core.robust import robust_sd
 from ..core.transforms import unit
 from .causes import Motion, progress_of
-from .robust import robust_sd
 from .seams import SLOPE_FRAMES, Seams
 from .twists import IN_MM, from_matrices, height_slopes
 

@@ -10,11 +10,11 @@ from scipy import ndimage
 from ..core.contour_points import ContourPoints
 from ..core.contours import Placed
 from ..core.frames import pixel_size_mm
+from ..core.robust import robust_sd
 from ..core.tissues import Interface
 from ..core.trajectory import steady_times
 from ..core.transforms import with_normal
 from .passes import split_passes
-from .robust import robust_sd
 from .seams import Seams, measure_seams
 from .twists import from_matrices
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..core.contours import Placed
 from ..core.rejections import Reason, Rejection
+from ..core.robust import robust_rms
 from ..core.tissues import Interface, Tissue, tissue_with
 from .alignment import LEAST_MATCHES, REACH_MM, align
 from .conflicts import differ_in_scale, find_conflict
@@ -18,7 +19,6 @@ from .jolts import Jolts, find_jolts
 from .leaps import find_leaps
 from .motions import Motions
 from .refinement import Refinement
-from .robust import robust_rms
 from .sheets import Matches, Nodes, Sheet, find_nodes, match
 from .track import LAG, Track
 from .twists import to_matrices

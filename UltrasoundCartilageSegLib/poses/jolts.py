@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage
 
+from ..core.robust import robust_sd
 from ..core.transforms import apply
 from .frames import Frames
-from .robust import robust_sd
 from .seams import LASTING_FRAMES
 from .twists import IN_MM, to_matrices
 

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import ndimage, sparse
 
 from ..comparison.icp import cell_keys
-from .robust import robust_sd
+from ..core.robust import robust_sd
 from .sheets import Matches, Nodes
 from .track import SHARED_COUNT, SLANT, Estimate, Track
 from .twists import height_slopes

@@ -8,8 +8,8 @@ from scipy.spatial import cKDTree
 
 from ..comparison.ambiguity import describe_step
 from ..comparison.icp import cell_keys
+from ..core.robust import robust_sd
 from ..core.transforms import apply
-from .robust import robust_sd
 from .sheets import NODE_MM, Sheet, over_sheet
 from .twists import height_slopes, to_matrices
 

@@ -8,8 +8,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage
 
 from ..core.contour_points import ContourPoints
+from ..core.robust import robust_sd
 from ..core.transforms import unit
-from .robust import robust_sd
 from .twists import moved, rotated
 
 _ZONES = 3  # parts of a contour that are measured apart; three show a shift, a tilt and a sideways slip

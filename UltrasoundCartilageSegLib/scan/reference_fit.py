@@ -7,8 +7,8 @@ from ..comparison.reference_model import ReferenceModel
 from ..comparison.registration import register
 from ..comparison.sides import matching_side
 from ..core.contours import Placed
+from ..core.robust import robust_rms
 from ..core.tissues import TISSUES
-from ..poses.robust import robust_rms
 from ..poses.windows import ReferenceFit
 from .fusion import fuse
 from .settings import Settings
