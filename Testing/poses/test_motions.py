@@ -5,7 +5,18 @@ import itertools
 import numpy as np
 import pytest
 
-from Testing.poses.shapes import BACK, CROSSING, DOWN, error_mm, hills, motion, moved_from, stroke, sweep
+from Testing.poses.shapes import (
+    BACK,
+    CROSSING,
+    DOWN,
+    error_mm,
+    hills,
+    motion,
+    moved_from,
+    ridges,
+    stroke,
+    sweep,
+)
 from UltrasoundCartilageSegLib.core.tissues import Interface
 from UltrasoundCartilageSegLib.core.transforms import rigid
 from UltrasoundCartilageSegLib.poses.job import refine
@@ -168,6 +179,30 @@ def test_a_pass_that_lies_far_off_is_brought_back(seed):
     result = refined(sweep(hills, path, moved_from(path, 70, motion(np.random.default_rng(seed), 15, 10))))
     assert [(each.frame, round(each.shift_mm)) for each in result.motions] == [(70, 15)]
     assert error_mm(result.placed, hills) < 0.08
+
+
+def test_a_pass_that_agrees_as_tracked_stays_though_another_place_fits_it_better():
+    def repeating(x, z):
+        return 15 + 1.3 * np.sin(x / 3.7) + np.cos(z * np.pi / 8) * (1 + x / 20) + 0.006 * x**2
+
+    def rippled(x, z):
+        return repeating(x, z) + 0.25 * np.sin(x)
+
+    def joint(x, z):
+        return np.where(z > 0, rippled(x, z), repeating(x, z))
+
+    # The second pass is traced with a slight error, which happens to be the shape 16 mm further on.
+    path = stroke((0, -16), (0, 16)) + stroke((0, -13), (0, -3), count=30)
+    frames = sweep(joint, path)[:70] + sweep(rippled, path)[70:]
+    result = refined(frames)
+    assert len(result.placed) == 100
+    assert np.abs([new.pose - old.pose for new, old in zip(result.placed, frames, strict=True)]).max() < 0.5
+
+
+def test_a_pass_that_lies_far_off_and_could_slide_is_left_out():
+    path = DOWN + stroke((0, -8), (0, 8), count=40)
+    result = refined(sweep(ridges, path, moved_from(path, 70, shifted(0, 10, 3))))
+    assert not result.motions and len(result.placed) == 70 and "pass 1 alone" in result.conflict
 
 
 def test_a_run_of_contours_that_lie_too_high_is_no_motion():

@@ -53,7 +53,7 @@ def refine(
         nodes = find_nodes(tracked.points, tracked.pass_of)
         return _checked(Refinement(tracked.recorded), tracked, tracked, tracked.poses, nodes, tissue)[0]
 
-    frames, jolts = _steadied(tracked)
+    frames, jolts = _steadied(tracked, tissue)
     windows = _placed_windows(frames, tissue, fit_reference)
     if apart := [each.sweep for each in windows if each.placed_by == "apart"]:
         merged = refine(tracked.by_sweep(~np.isin(tracked.sweep_of, apart)), interface, adjust, fit_reference)
@@ -78,11 +78,11 @@ def refine(
     return result
 
 
-def _steadied(tracked: Frames) -> tuple[Frames, Jolts]:
+def _steadied(tracked: Frames, tissue: Tissue) -> tuple[Frames, Jolts]:
     """Undo the motions that the joint estimate could not find, or not reach."""
     jolts = find_jolts(tracked)
     frames = tracked.with_poses(jolts.corrections @ tracked.poses) if jolts.frames else tracked
-    if leaps := find_leaps(frames):
+    if leaps := find_leaps(frames, tissue):
         jolts = jolts.with_leaps(leaps)
         frames = tracked.with_poses(jolts.corrections @ tracked.poses)
     return frames, jolts

@@ -96,6 +96,17 @@ class OverlapSearch:
         """How much of the sheet, where it lies, is over or under the other at any distance."""
         return float(np.isfinite(self._moving.heights_over(self._fixed)).mean()) * self.area_mm2
 
+    def lies_within(self, limit_mm: float) -> bool:
+        """Whether the sheet, where it lies, is as near the other as a limit over most of what it covers.
+
+        Args:
+            limit_mm: For the heights' robust standard deviation.
+        """
+        _, _, heights_mm, is_over = (each[0] for each in self._measured(np.eye(4)[None], _FINE_POINTS))
+        # Sheets that cross each other are near along a strip, and out of reach beyond it.
+        is_mostly_near = is_over.mean() * self.area_mm2 > max(TOUCHING_MM2, self.stacked_mm2() / 2)
+        return bool(is_mostly_near and robust_sd(heights_mm[is_over], 0) < limit_mm)
+
     def carries_on(self) -> bool:
         """Whether the sheet, where it lies, continues the other smoothly across a narrow gap."""
         moving, fixed = self._moving, self._fixed
