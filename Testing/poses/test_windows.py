@@ -48,6 +48,21 @@ def test_a_third_sweep_ties_in_one_that_overlaps_only_it():
     assert error_mm(result.placed, hills) < 0.12 and len(result.placed) == 210
 
 
+def test_windows_are_placed_and_said_though_a_doubtful_step_stops_other_corrections():
+    def broken(x, z):
+        return hills(x, z) + 2 * (z < -8)
+
+    across = stroke((-12, -9), (12, -9), turn_deg=90)
+    front = sweep(hills, across + FRONT)[:70] + sweep(broken, across + FRONT + FRONT[::-1])[70:]
+    _, moved = windows(hills, OVERLAPPING, motion(np.random.default_rng(0), 15, 10))
+    result = refine([front, moved, sweep(hills, stroke((0, 40), (0, 50), count=25))], Interface.ARTICULAR)
+    assert [each.placed_by for each in result.windows] == ["overlap", "tracker"]
+    assert "fragment moved" in result.notes[0] and "does not overlap" in result.notes[2]
+    assert [(each.sweep, each.frame) for each in result.motions] == [(2, 0)]
+    second = [each for each in result.placed if any(each.contour is own.contour for own in moved)]
+    assert len(second) == 70 and error_mm(second, hills) < 0.1
+
+
 def test_a_window_that_could_slide_is_kept_apart_with_its_fracture(segmenter, tmp_path):
     front, _ = windows(ridges, OVERLAPPING, np.eye(4))
     matrix = motion(np.random.default_rng(0), 12, 5)

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from enum import Enum, auto
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -34,6 +36,14 @@ _LEAST_DRIFT_MM = 0.06  # two views of one place differ by about this much with 
 FitToFrames = Callable[[Sequence[Placed]], ReferenceFit | None]
 
 
+class _Scope(Enum):
+    """What may be corrected."""
+
+    NOTHING = auto()
+    WHOLE_SWEEPS = auto()  # where the joint estimate cannot be trusted
+    ALL = auto()
+
+
 def refine(
     sweeps: Sequence[Sequence[Placed]],
     interface: Interface,
@@ -48,15 +58,22 @@ def refine(
         adjust: If False, the passes are only checked.
         fit_reference: For sweeps that no overlap places, if there is a reference.
     """
+    return _refined(sweeps, interface, fit_reference, _Scope.ALL if adjust else _Scope.NOTHING)
+
+
+def _refined(
+    sweeps: Sequence[Sequence[Placed]], interface: Interface, fit_reference: FitToFrames | None, scope: _Scope
+) -> Refinement:
     tracked, tissue = Frames.of(sweeps, interface), tissue_with(interface)
-    if not adjust or len(np.unique(tracked.points.frames)) < _LEAST_FRAMES:
+    if scope is _Scope.NOTHING or len(np.unique(tracked.points.frames)) < _LEAST_FRAMES:
         nodes = find_nodes(tracked.points, tracked.pass_of)
         return _checked(Refinement(tracked.recorded), tracked, tracked, tracked.poses, nodes, tissue)[0]
+    again = partial(_refined, interface=interface, fit_reference=fit_reference, scope=scope)
 
-    frames, jolts = _steadied(tracked, tissue)
+    frames, jolts = _steadied(tracked, tissue) if scope is _Scope.ALL else (tracked, None)
     windows = _placed_windows(frames, tissue, fit_reference)
     if apart := [each.sweep for each in windows if each.placed_by == "apart"]:
-        merged = refine(tracked.by_sweep(~np.isin(tracked.sweep_of, apart)), interface, adjust, fit_reference)
+        merged = again(tracked.by_sweep(~np.isin(tracked.sweep_of, apart)))
         kept_apart = {number: refine([sweeps[number]], interface).placed for number in apart}
         left_out = {Rejection(Reason.KEPT_APART): sum(len(sweeps[number]) for number in apart)}
         return replace(
@@ -64,17 +81,19 @@ def refine(
             windows=[windows[each.sweep] if each.sweep in apart else each for each in merged.windows],
             kept_apart={**merged.kept_apart, **kept_apart},
         )
+    if jolts is None:
+        return _with_whole_sweeps_moved(tracked, windows, tissue)
     if (aligned := _aligned(tracked, frames, jolts, windows, tissue)) is None:
-        return refine(sweeps, interface, adjust=False)
+        return again(sweeps, scope=_Scope.WHOLE_SWEEPS)
     result, is_kept = aligned
     if result.doubtful_step:
-        return replace(refine(sweeps, interface, adjust=False), doubtful_step=result.doubtful_step)
+        return replace(again(sweeps, scope=_Scope.WHOLE_SWEEPS), doubtful_step=result.doubtful_step)
     if result.conflict:  # the passes that are left out have had their pull on the estimate
-        again = refine(tracked.by_sweep(is_kept), interface, adjust, fit_reference)
+        rest = again(tracked.by_sweep(is_kept))
         left_out = {why: count for why, count in result.rejected.items() if why.reason is Reason.CONFLICT}
-        return replace(again.without(left_out), passes=result.passes, conflict=result.conflict)
+        return replace(rest.without(left_out), passes=result.passes, conflict=result.conflict)
     if result.before_mm and result.after_mm and result.after_mm > _WORSE_RATIO * result.before_mm:
-        return refine(sweeps, interface, adjust=False)
+        return again(sweeps, scope=_Scope.WHOLE_SWEEPS)
     return result
 
 
@@ -105,6 +124,27 @@ def _placed_windows(frames: Frames, tissue: Tissue, fit_reference: FitToFrames |
     return place_windows(sheets, tissue, frames.seams.sd_mm, fit_sweeps)
 
 
+def _window_changes(tracked: Frames, windows: list[Window]) -> tuple[np.ndarray, list[tuple[int, int]]]:
+    """Each frame's window's correction, and the spans at which that may change: none, if no window moved."""
+    has_moved = any(each.placed_by != "tracker" for each in windows)
+    starts = (np.flatnonzero(np.diff(tracked.sweep_of)) + 1).tolist() if has_moved else []
+    return np.array([each.correction for each in windows])[tracked.sweep_of], [
+        (each, each) for each in starts
+    ]
+
+
+def _with_whole_sweeps_moved(tracked: Frames, windows: list[Window], tissue: Tissue) -> Refinement:
+    """Apply the windows' corrections, and no others."""
+    undoing, spans = _window_changes(tracked, windows)
+    frames = tracked.with_poses(undoing @ tracked.poses) if spans else tracked
+    nodes = find_nodes(frames.points, frames.pass_of)
+    # A sweep that was left to the joint estimate has not been aligned at all.
+    windows = [replace(each, undetermined=None) if each.placed_by == "tracker" else each for each in windows]
+    result = Refinement(tracked.recorded, windows=windows[1:])
+    result = _checked(result, tracked, frames, frames.poses, nodes, tissue)[0]
+    return replace(result, motions=Motions(tracked, frames, nodes, undoing, spans).named((), ()))
+
+
 def _aligned(
     tracked: Frames, frames: Frames, jolts: Jolts, windows: list[Window], tissue: Tissue
 ) -> tuple[Refinement, np.ndarray] | None:
@@ -112,11 +152,11 @@ def _aligned(
 
     It gives None if the passes that were moved onto each other turn out to differ in scale.
     """
-    undoing, spans = jolts.corrections, [(frame, frame) for frame in jolts.frames]
-    if any(each.placed_by != "tracker" for each in windows):
-        undoing = np.array([each.correction for each in windows])[tracked.sweep_of] @ undoing
+    placing, spans = _window_changes(tracked, windows)
+    undoing = placing @ jolts.corrections
+    if spans:
         frames = tracked.with_poses(undoing @ tracked.poses)
-        spans += [(frame, frame) for frame in (np.flatnonzero(np.diff(tracked.sweep_of)) + 1).tolist()]
+    spans += [(frame, frame) for frame in jolts.frames]
     track, nodes, choice = align(frames, jolts)
     result, corrected = Refinement(tracked.recorded, windows=windows[1:]), frames
     if choice:

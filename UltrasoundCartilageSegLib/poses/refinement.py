@@ -60,8 +60,8 @@ class DoubtfulStep:
         """That, in words."""
         return (
             f"The surface steps by {self.size_mm:.1f} mm at {_place(self.sweep, self.frame)}. This may be a "
-            "fracture whose fragment moved during the scan, so no motion was corrected. Hold the limb still, "
-            "and scan that place again in two directions."
+            "fracture whose fragment moved during the scan, so no motion within a sweep was corrected. "
+            "Hold the limb still, and scan that place again in two directions."
         )
 
 
@@ -86,7 +86,7 @@ class Refinement:
     is_changed: bool = False  # whether any frame was moved or left out
     kept_apart: Mapping[int, Sequence[Placed]] = field(default_factory=dict)  # by their sweep, from 0
     rejected: Mapping[Rejection, int] = field(default_factory=dict)
-    doubtful_step: DoubtfulStep | None = None  # it stops all corrections
+    doubtful_step: DoubtfulStep | None = None  # it stops all corrections but the windows'
     conflict: str | None = None  # why passes were left out
 
     def without(self, left_out: Mapping[Rejection, int]) -> "Refinement":
