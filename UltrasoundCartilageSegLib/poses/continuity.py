@@ -71,8 +71,8 @@ class Continuity:
     def amendment(self, chosen: list[int], twists: np.ndarray) -> float:
         """What to add to the evidence of some fitted motions.
 
-        It takes off what smoothing has earned beyond its limit, and rewards a motion for each jump that it
-        explains.
+        It takes off what smoothing has earned beyond its limit, rewards a motion for each jump that it
+        explains, and charges it for each that it widens.
 
         Args:
             chosen: Some candidates' places.
@@ -80,7 +80,18 @@ class Continuity:
         """
         halfway = self.pulls[chosen] - np.einsum("nij,nj->ni", self.normals[chosen], twists) / 2
         excess = float(((halfway * twists).sum(1) - _MOST_REWARD).clip(0).sum())
-        return sum(map(self._jump_reward, (self.candidates[each] for each in chosen), twists)) - excess
+        motions = [self.candidates[each] for each in chosen]
+        return (
+            sum(map(self._jump_reward, motions, twists)) - sum(map(self._tearing, motions, twists)) - excess
+        )
+
+    def _tearing(self, motion: Motion, twist: np.ndarray) -> float:
+        """What it costs to widen open seams, as closing a step in one zone does to the zones beside it."""
+        near = slice(motion.frame, motion.frame + motion.duration)
+        before_mm = np.where(self._seams.is_closed[near], np.nan, self._seams.jumps_mm[near])
+        after_mm = before_mm + self._slopes[near] @ twist / motion.duration
+        widened_sds = (np.abs(after_mm) - np.abs(before_mm)).clip(0) / self._seams.sd_mm
+        return float(np.nansum(widened_sds**2)) / before_mm.shape[1] / 2
 
     def _jump_reward(self, motion: Motion, twist: np.ndarray) -> float:
         frame, duration, _ = motion
