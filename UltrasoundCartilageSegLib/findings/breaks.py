@@ -16,6 +16,7 @@ _FAINTEST_COVER = 0.15  # the mean probability of cartilage on a stretch; under 
 _SHADOW_SHARE = 0.6  # of the overlying tissue's brightness; where it is darker, no sound came
 _SUPPORT_SHARE = 0.5  # of a step in the bone; if the cartilage over it steps less, the bone is only uneven
 _LESION_RATIO = 1.5  # times the least step, for one in the cartilage alone, whose top is traced less exactly
+_SUNK_MM = 1.0  # a faint stretch that lies less deep in a hole is usually drawn across it by the network
 _SHARP_SHARE = 0.5  # of a step's height, which it drops at once; a ridge's flank spreads its rise out
 _SMOOTH_JUMPS_MM = (0.2, 0.5)  # a surface that drops by less at once is always smooth, and by more never
 _BENDING_SLOPE = 0.3  # an unseen surface may stray from its course by this share of the way
@@ -98,16 +99,32 @@ def read_frames(profiles: Profiles, limits: Limits) -> Shown:
 def _bone_stretches(profiles: Profiles) -> Stretches:
     """From each frame's first stretch with the tissue on it to its last."""
     is_cut, shape = cuts(profiles.floor_mm), profiles.floor_mm.shape
-    every = Stretches.of(np.isfinite(profiles.floor_mm), is_cut)
-    # A likely stretch fades on into a gap. One that is faint throughout may be a small fragment.
-    is_faint = every.at(every.means(profiles.has_floor) * every.counts < SHORTEST_LINES).mask(shape)
-    found = Stretches.of(profiles.has_floor | is_faint, is_cut)
-    found = found.at(found.counts >= SHORTEST_LINES)
-    is_tissue = found.means(profiles.is_covered) * found.counts >= SHORTEST_LINES
+    likely = Stretches.of(profiles.has_floor, is_cut)
+    # The network carries a stretch on into a gap, but is not sure of it there.
+    found = likely.at(likely.sums(profiles.is_floor_sure) >= SHORTEST_LINES).trimmed(profiles.is_floor_sure)
+    is_tissue = found.sums(profiles.is_covered) >= SHORTEST_LINES
     first, last = np.full(shape[0], shape[1]), np.full(shape[0], -1)
     np.minimum.at(first, found.frames[is_tissue], found.firsts[is_tissue])
     np.maximum.at(last, found.frames[is_tissue], found.lasts[is_tissue])
-    return found.at((found.firsts >= first[found.frames]) & (found.lasts <= last[found.frames]))
+    found = found.at((found.firsts >= first[found.frames]) & (found.lasts <= last[found.frames]))
+    return found.joined(_sunk_between(profiles, found, is_cut))
+
+
+def _sunk_between(profiles: Profiles, sure: Stretches, is_cut: np.ndarray) -> Stretches:
+    """The longest faint stretch in each hole that lies well under both sides, as a narrow fragment does."""
+    left, right = sure.neighbours()
+    rims_mm = np.maximum(
+        profiles.floor_mm[left.frames, left.lasts], profiles.floor_mm[right.frames, right.firsts]
+    )
+    holes = Stretches(left.frames, left.lasts + 1, right.firsts - 1)
+    numbers = holes.numbers(is_cut.shape)
+    is_deep = profiles.floor_mm > np.append(rims_mm + _SUNK_MM, np.inf)[numbers]
+    faint = Stretches.of(is_deep, is_cut)
+    faint = faint.at(faint.counts >= SHORTEST_LINES)
+    longest_first = faint.at(np.argsort(-faint.counts, kind="stable"))
+    return longest_first.at(
+        np.unique(numbers[longest_first.frames, longest_first.firsts], return_index=True)[1]
+    )
 
 
 def _facing(
@@ -160,7 +177,9 @@ def _fractures(profiles: Profiles, bones: Stretches, limits: Limits) -> tuple[Si
         & ~is_unsupported
         & ~is_bridged
     )
-    is_faint = np.minimum(left.means(profiles.has_floor), right.means(profiles.has_floor)) < 0.5
+    is_faint = (
+        np.minimum(left.sums(profiles.is_floor_sure), right.sums(profiles.is_floor_sure)) < SHORTEST_LINES
+    )
     thickness_mm = [
         np.nan_to_num(floor.depths_mm - top.depths_mm) for floor, top in zip(floors, tops, strict=True)
     ]
@@ -182,7 +201,7 @@ def _is_bridged(profiles: Profiles, left: Stretches, right: Stretches, drop_mm: 
     jump_mm = np.nanmax(
         np.abs(profiles.beside(jumps_mm(profiles.top_mm), left.frames, left.lasts, 1, counts)), 1, initial=0
     )
-    is_sure = Stretches(left.frames, left.lasts, right.firsts).means(profiles.is_sure) == 1
+    is_sure = Stretches(left.frames, left.lasts, right.firsts).sums(~profiles.is_sure) == 0
     return is_sure & (jump_mm < np.clip(_SHARP_SHARE * np.abs(drop_mm), *_SMOOTH_JUMPS_MM))
 
 
@@ -206,16 +225,14 @@ def _rejoined(bones: Stretches, is_apart: np.ndarray) -> Stretches:
 def _lesions(profiles: Profiles, bones: Stretches, limits: Limits) -> tuple[Sightings, np.ndarray]:
     """Where the cartilage steps or is missing on bone that runs on, and the scan lines that this takes up."""
     shape = profiles.top_mm.shape
-    covers = Stretches.of(profiles.is_covered & bones.mask(shape), cuts(profiles.top_mm))
+    covers = Stretches.of(profiles.is_covered & (bones.numbers(shape) >= 0), cuts(profiles.top_mm))
     left, right = covers.at(covers.counts >= SHORTEST_LINES).neighbours()
-    numbers = np.zeros(shape, int)
-    numbers[bones.frames, bones.firsts] = 1
-    numbers = np.cumsum(numbers, 1)
+    numbers = bones.numbers(shape)
     on_one_bone = numbers[left.frames, left.lasts] == numbers[right.frames, right.firsts]
     left, right = left.at(on_one_bone), right.at(on_one_bone)
     tops, floors = (_facing(profiles, each, left, right) for each in (profiles.top_mm, profiles.floor_mm))
     between = Stretches(left.frames, left.lasts + 1, right.firsts - 1)
-    is_bare = between.means(profiles.top_probability < _FAINTEST_COVER) * between.counts >= SHORTEST_LINES
+    is_bare = between.sums(profiles.top_probability < _FAINTEST_COVER) >= SHORTEST_LINES
     least_mm = _LESION_RATIO * _SIGHTED_SHARE * limits.least_step_mm
     drop_mm = _drops_mm(profiles, *tops)
     is_step = (
@@ -258,7 +275,7 @@ def _open_ends(profiles: Profiles, bones: Stretches, way: int, limits: Limits) -
         (np.minimum(lasts, profiles.line_counts[frames] - 1 - lasts) >= _BORDER_LINES)
         & (np.fmax(np.abs(floor.slopes), np.abs(top.slopes)) < np.tan(np.radians(limits.steepest_deg)))
         & (row_means(profiles.beside(profiles.is_covered, frames, lasts, way, beside)) > 0.5)
-        & (outermost.means(profiles.is_sure) * outermost.counts >= 2 * SIDE_LINES)
+        & (outermost.sums(profiles.is_sure) >= 2 * SIDE_LINES)
         & ~_is_shadow(profiles, frames, lasts - way, -way, beside)
     )
     thickness_mm = np.nan_to_num(floor.depths_mm - top.depths_mm)

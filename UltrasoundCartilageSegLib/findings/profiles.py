@@ -43,6 +43,7 @@ class Profiles:
     top_probability: np.ndarray
     floor_probability: np.ndarray
     is_sure: np.ndarray  # whether the frame vouches for the outer interface
+    is_floor_sure: np.ndarray  # likewise for the bone
     brightness: np.ndarray  # of the overlying tissue; NaN beside the image, and where it is not known
     line_counts: np.ndarray  # (frames,)
     first_places: np.ndarray  # (frames,) where the first scan line lies: across, or in a fan at this angle
@@ -70,7 +71,7 @@ class Profiles:
         def gathered(values: np.ndarray, beside: float = np.nan) -> np.ndarray:
             return np.where(is_inside, values[taken], np.float32(beside))
 
-        is_covered = outer.is_vouched | (outer.confidence >= bone.confidence)
+        is_covered = outer.is_vouched | (~bone.is_vouched & (outer.confidence >= bone.confidence))
         brightness = [
             np.full(each.rows.shape[1], np.nan) if each.brightness is None else each.brightness
             for each in contours
@@ -81,6 +82,7 @@ class Profiles:
             top_probability=gathered(outer.confidence, 0),
             floor_probability=gathered(np.maximum(outer.confidence, bone.confidence), 0),
             is_sure=is_inside & outer.is_vouched[taken],
+            is_floor_sure=is_inside & (outer.is_vouched | bone.is_vouched)[taken],
             brightness=gathered(np.concatenate(brightness)),
             line_counts=counts,
             first_places=outer.first_lines,

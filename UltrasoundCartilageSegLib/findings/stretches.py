@@ -44,14 +44,42 @@ class Stretches(NamedTuple):
         """
         return Stretches(*(each[chosen] for each in self))
 
-    def means(self, values: np.ndarray) -> np.ndarray:
-        """The mean along each.
+    def sums(self, values: np.ndarray) -> np.ndarray:
+        """The sum along each.
 
         Args:
             values: (frames, scan lines), without NaNs.
         """
         sums = np.pad(np.cumsum(values, 1, dtype=float), ((0, 0), (1, 0)))
-        return (sums[self.frames, self.lasts + 1] - sums[self.frames, self.firsts]) / self.counts.clip(1)
+        return sums[self.frames, self.lasts + 1] - sums[self.frames, self.firsts]
+
+    def trimmed(self, is_kept: np.ndarray) -> "Stretches":
+        """Each from its first kept scan line to its last. Each must have one.
+
+        Args:
+            is_kept: (frames, scan lines).
+        """
+        kept, starts = np.flatnonzero(is_kept), self.frames * is_kept.shape[1]
+        firsts = kept[np.searchsorted(kept, starts + self.firsts)]
+        lasts = kept[np.searchsorted(kept, starts + self.lasts, "right") - 1]
+        return Stretches(self.frames, firsts - starts, lasts - starts)
+
+    def joined(self, others: "Stretches") -> "Stretches":
+        """These and some others, in order.
+
+        Args:
+            others: None overlaps one of these.
+        """
+        both = Stretches(*map(np.concatenate, zip(self, others, strict=True)))
+        return both.at(np.lexsort((both.firsts, both.frames)))
+
+    def numbers(self, shape: tuple[int, ...]) -> np.ndarray:
+        """The index of the one that each scan line lies in, or -1. They must not overlap.
+
+        Args:
+            shape: The numbers of frames and of scan lines.
+        """
+        return self._spread(np.arange(len(self.frames)) + 1, shape) - 1
 
     def mask(self, shape: tuple[int, ...]) -> np.ndarray:
         """Whether each scan line lies in one.
@@ -59,15 +87,18 @@ class Stretches(NamedTuple):
         Args:
             shape: The numbers of frames and of scan lines.
         """
-        changes = np.zeros((shape[0], shape[1] + 1), int)
-        np.add.at(changes, (self.frames, self.firsts), 1)
-        np.add.at(changes, (self.frames, self.lasts + 1), -1)
-        return np.cumsum(changes, 1)[:, :-1] > 0
+        return self._spread(self.counts > 0, shape) > 0
 
     def neighbours(self) -> tuple["Stretches", "Stretches"]:
         """Each one that another follows in its frame, and that other."""
         before = np.flatnonzero(np.diff(self.frames) == 0)
         return self.at(before), self.at(before + 1)
+
+    def _spread(self, values: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+        changes = np.zeros((shape[0], shape[1] + 1), int)
+        np.add.at(changes, (self.frames, self.firsts), values)
+        np.subtract.at(changes, (self.frames, self.lasts + 1), values)
+        return np.cumsum(changes, 1)[:, :-1]
 
 
 def jumps_mm(depths_mm: np.ndarray) -> np.ndarray:
