@@ -11,6 +11,7 @@ BONE_LINE_MM = 1.0  # masks show bone as a line this thick, centred on its surfa
 
 
 LEAST_CONFIDENCE = 0.8  # a frame vouches for a scan line above this; any other needs its neighbours' support
+LIKELY = 0.5  # a candidate above even odds counts as seen
 
 
 class Candidates(NamedTuple):
@@ -18,6 +19,14 @@ class Candidates(NamedTuple):
 
     rows: np.ndarray  # as in a `Contour`
     probability: np.ndarray
+
+
+class Echoes(NamedTuple):
+    """The interfaces as the image itself shows them, with the sharp edges that the network rounds off."""
+
+    rows: np.ndarray  # (2, scan lines): the top of the dark band, and the bone's echo; equal on bare bone
+    strength: np.ndarray  # likewise: the tissue against the band, and the echo against its shadow; 1 is usual
+    contrast: float  # of the band against the tissue above it, in units of their speckle
 
 
 @dataclass
@@ -35,6 +44,7 @@ class Contour:
     brightness: np.ndarray | None = None  # of each scan line's overlying tissue, which a shadow dims
     fan: Fan | None = None  # None where the scan lines run straight down the columns
     candidates: Candidates | None = None  # None if there are none besides `rows`
+    echoes: Echoes | None = None  # None if the contour was drawn, or the network shows too little
 
     @property
     def columns(self) -> np.ndarray:
@@ -72,7 +82,10 @@ class Contour:
 
         top, bottom = scaled(np.array(self.row_range)).tolist()
         candidates = self.candidates and self.candidates._replace(rows=scaled(self.candidates.rows))
-        return replace(self, rows=scaled(self.rows), row_range=(top, bottom), candidates=candidates)
+        echoes = self.echoes and self.echoes._replace(rows=scaled(self.echoes.rows))
+        return replace(
+            self, rows=scaled(self.rows), row_range=(top, bottom), candidates=candidates, echoes=echoes
+        )
 
 
 class Placed(NamedTuple):

@@ -6,7 +6,6 @@ from functools import cached_property
 import numpy as np
 from scipy.spatial import cKDTree
 
-from ..core.surface import Surface
 from ..core.transforms import unit
 from .limits import Limits
 from .profiles import Profiles
@@ -22,6 +21,7 @@ class Courses:
     frames: np.ndarray
     points: np.ndarray
     ways: np.ndarray  # (all frames, 3) the direction of each frame's width
+    is_faint: np.ndarray  # (all frames,)
     planes: np.ndarray  # (all frames, 3) and the normal of its plane
 
     @classmethod
@@ -36,7 +36,7 @@ class Courses:
         frames, lines = (each[(frames + lines) % _STRIDE == 0] for each in (frames, lines))
         axes = profiles.views.plane_to_reference[:, :3]
         points = profiles.placed(frames, lines, profiles.top_mm[frames, lines])[0]
-        return cls(frames, points, axes[..., 0], axes[..., 2])
+        return cls(frames, points, axes[..., 0], profiles.is_faint, axes[..., 2])
 
     @cached_property
     def _tree(self) -> cKDTree:
@@ -53,11 +53,12 @@ class Courses:
             self.frames[np.concatenate(self._tree.query_ball_point(points, reach_mm)).astype(int)]
         )
 
-    def over(self, surface: Surface, limits: Limits) -> tuple[np.ndarray, np.ndarray]:
-        """Whether the frames run on past each vertex at all, and whether they do in two directions.
+    def over(self, points: np.ndarray, normals: np.ndarray, limits: Limits) -> tuple[np.ndarray, np.ndarray]:
+        """Whether the frames run on past each point at all, and whether they do in two directions.
 
         Args:
-            surface: The one that they made.
+            points: (points, 3) on the surface.
+            normals: Its normal at each.
             limits: They pass near enough if the shortest break could not lie between two of them.
         """
         directions, left = [], np.ones(len(self.frames), bool)
@@ -67,13 +68,13 @@ class Courses:
             left[own] = False
             tree = cKDTree(self.points[own], balanced_tree=False)
             apart_mm, nearest = tree.query(
-                surface.vertices, distance_upper_bound=limits.shortest_break_mm / 2
+                points, distance_upper_bound=limits.shortest_break_mm / 2
             )
             planes = self.planes[self.frames[own[nearest.clip(0, len(own) - 1)]]]
             directions.append(
-                np.where(np.isfinite(apart_mm)[:, None], unit(np.cross(planes, surface.normals)), np.nan)
+                np.where(np.isfinite(apart_mm)[:, None], unit(np.cross(planes, normals)), np.nan)
             )
-        is_seen, is_crossed = np.zeros((2, len(surface.vertices)), bool)
+        is_seen, is_crossed = np.zeros((2, len(points)), bool)
         for index, first in enumerate(directions):
             is_seen |= np.isfinite(first[:, 0])
             for second in directions[:index]:

@@ -8,6 +8,7 @@ class Limits:
     """Every result holds a copy, so that its verdict can be read as it was meant."""
 
     least_step_mm: float = 0.45  # reported as a break; real healthy cartilage is uneven by nearly this much
+    least_lesion_mm: float = 0.7  # likewise in the cartilage alone, whose top is traced less exactly
     least_gap_mm: float = 0.8  # likewise; a narrower hole is about the beam's width
     shortest_break_mm: float = 3.0  # a few bad contours can make a shorter one
     excluded_step_mm: float = 1.0  # by a clear scan; about twice what is reported, as noise can halve a step

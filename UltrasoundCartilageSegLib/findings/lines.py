@@ -6,10 +6,10 @@ import numpy as np
 from scipy.spatial import cKDTree
 
 from ..core.transforms import unit
-from .breaks import Grade, Kind, Sightings
 from .chains import chains, longest_axis, spaced
 from .courses import Courses
 from .limits import Limits
+from .sightings import Kind, Sightings
 from .verdict import Doubt, FractureLine, Suspect
 
 _STATION_MM = 1.0  # between the points at which a line is measured
@@ -50,7 +50,7 @@ def trace_breaks(
     reach_mm = max(_LEAST_REACH_MM, _REACH_IN_SPACINGS * frame_gap_mm)
     is_end = sightings.kinds == Kind.OPEN_END
     lines, suspects = [], []
-    breaks, ends = sightings.at(~is_end), sightings.at(is_end)
+    breaks, ends = sightings.at(sightings.kinds <= Kind.LESION), sightings.at(is_end)
     places = _agreed_places(breaks, breaks, courses, reach_mm)
     for chain in chains(places, 1.5 * reach_mm, limits.shortest_break_mm):
         if line := _measured(places[chain], breaks, reach_mm, limits):
@@ -79,7 +79,8 @@ def _agreed_places(own: Sightings, every: Sightings, courses: Courses, reach_mm:
         interrupted = every.frames[
             np.concatenate(by_edge.query_ball_point(edges, 2 * reach_mm)).astype(int) // 2
         ]
-        denying = np.setdiff1d(courses.frames_near(edges, reach_mm), interrupted)
+        denying = np.setdiff1d(courses.frames_near(edges, reach_mm / 2 + 0.3), interrupted)
+        denying = denying[~courses.is_faint[denying]]
         support, against = is_alike[agreeing].sum(), is_alike[denying].sum()
         if support >= _LEAST_AGREEING_SHARE * (support + against):
             places.append(middles[by_middle.query_ball_point(middles[index], _STATION_MM)].mean(0))
@@ -137,11 +138,11 @@ def _station(near: Sightings, along: np.ndarray, limits: Limits) -> _Station:
         usable = values[is_usable & is_crossing]
         return float(np.median(usable)) if len(usable) >= 2 else np.nan
 
-    step_mm = median(np.abs(rises_mm), near.grades == Grade.MEASURED)
+    step_mm = median(np.abs(rises_mm), is_crossing)
     has_gap = np.isfinite(near.holes_mm) & (hidden_mm < _MOST_HIDDEN_MM)
     if has_gap.mean() < 0.5:
         has_gap[:] = False
-    least_step_mm = median(np.abs(rises_mm), near.grades == Grade.BOUND) if np.isnan(step_mm) else np.nan
+    least_step_mm = median(np.abs(rises_mm), ~is_crossing) if np.isnan(step_mm) else np.nan
     return _Station(
         step_mm, median(gaps_mm, has_gap), least_step_mm, np.nan, median(hidden_mm / 2 + slant_mm, has_gap)
     )

@@ -17,6 +17,17 @@ class Hole(NamedTuple):
     area_mm2: float
     normal: np.ndarray
 
+    def filling(self, surface: Surface) -> tuple[np.ndarray, np.ndarray]:
+        """Points spread over the opening, and a normal for each.
+
+        Args:
+            surface: The one that surrounds it.
+        """
+        rim = surface.vertices[self.rim]
+        shares = np.sqrt(np.linspace(0.1, 0.9, 5))[:, None, None]
+        points = (rim.mean(0) + shares * (rim - rim.mean(0))).reshape(-1, 3)
+        return points, np.broadcast_to(self.normal, points.shape)
+
 
 def holes_in(surface: Surface) -> list[Hole]:
     """Every loop of the surface's border that runs round an opening, and not round a piece.

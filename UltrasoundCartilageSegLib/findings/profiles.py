@@ -2,19 +2,24 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from scipy import ndimage
 
-from ..core.contours import Placed
+from ..core.contours import LIKELY, Placed
 from ..core.tissues import Interface, Tissue
 from ..core.views import Views
 
 _LINE_MM = 0.24  # between the scan lines that are kept, roughly; the bundled network traces no finer
 SIDE_LINES = 10  # of a contour beside an edge that give its course; more would take in the joint's curve
 _ROUNDED_LINES = 1  # at an edge, where the contour is rounded off and is left out of that
-_LIKELY = 0.5  # a candidate above even odds counts as seen
+_EDGE_SHARE = 0.5  # of the echo's strength nearby; the bone ends where it has fallen to this
+_FAINTEST_ECHO = 0.15  # of the usual strength; the network may vouch for an echo down to this
+_SAME_ECHO_MM = 0.8  # the network's bone and the echo are one if they lie this near
+_THINNEST_BAND_MM = 0.3  # a thinner one is lost in the bone's echo
+_LEAST_CONTRAST = 2.0  # in units of speckle; the top of a paler band cannot be read from the image
+_FAINT_SHARE = 0.6  # of the contrast in the scan's clearer frames; under it the beam is tilted or weak
 
 
 class Edges(NamedTuple):
@@ -23,28 +28,23 @@ class Edges(NamedTuple):
     frames: np.ndarray
     lines: np.ndarray  # halfway between the stretch's last scan line and the next
     depths_mm: np.ndarray
-    slopes: np.ndarray  # of the depth, towards higher scan lines
-
-    def at(self, chosen: np.ndarray) -> "Edges":
-        """Some of the edges.
-
-        Args:
-            chosen: A mask or indices.
-        """
-        return Edges(*(each[chosen] for each in self))
+    angles: np.ndarray  # in radians, by which the contour descends towards higher scan lines
+    misfits_mm: np.ndarray  # its RMS distance from that straight course
 
 
 @dataclass(frozen=True, eq=False)
 class Profiles:
-    """Arrays are (frames, scan lines). A depth is NaN where nothing is seen, however faintly."""
+    """Arrays are (frames, scan lines). Depths are read from the image where it can be, and NaN if unseen."""
 
-    top_mm: np.ndarray  # the tissue's outer interface
-    floor_mm: np.ndarray  # the bone, whether it is bare or under cartilage
-    top_probability: np.ndarray
-    floor_probability: np.ndarray
-    is_sure: np.ndarray  # whether the frame vouches for the outer interface
-    is_floor_sure: np.ndarray  # likewise for the bone
+    top_mm: np.ndarray  # the tissue's outer interface, or the bone where that is bare
+    floor_mm: np.ndarray  # the bone
+    strength: np.ndarray  # of its echo, where 1 is usual in the frame
+    top_strength: np.ndarray  # likewise of the tissue just over the top, against the band
+    is_covered: np.ndarray  # whether the tissue is there
+    is_likely: np.ndarray  # whether the network shows the tissue
+    is_sure: np.ndarray  # and vouches for it
     brightness: np.ndarray  # of the overlying tissue; NaN beside the image, and where it is not known
+    is_faint: np.ndarray  # (frames,) whether the tissue stands out much less than in the other frames
     line_counts: np.ndarray  # (frames,)
     first_places: np.ndarray  # (frames,) where the first scan line lies: across, or in a fan at this angle
     place_steps: np.ndarray  # (frames,) from there to the next
@@ -68,37 +68,44 @@ class Profiles:
         is_inside = lines < counts[:, None]
         taken = np.where(is_inside, outer.starts[:-1, None] + lines * strides[:, None], 0)
 
-        def gathered(values: np.ndarray, beside: float = np.nan) -> np.ndarray:
-            return np.where(is_inside, values[taken], np.float32(beside))
+        def gathered(values: np.ndarray) -> np.ndarray:
+            return np.where(is_inside, values[taken], np.float32(np.nan))
 
-        is_covered = outer.is_vouched | (~bone.is_vouched & (outer.confidence >= bone.confidence))
-        brightness = [
-            np.full(each.rows.shape[1], np.nan) if each.brightness is None else each.brightness
-            for each in contours
-        ]
+        is_likely, is_sure = gathered(outer.confidence) > LIKELY, is_inside & outer.is_vouched[taken]
+        floor_mm = np.where(is_likely, gathered(outer.depths + outer.thickness), gathered(bone.depths))
+        floor_mm[~is_likely & ~(gathered(bone.confidence) > LIKELY)] = np.nan
+        drawn = _Reading(gathered(outer.depths), floor_mm, np.isfinite(floor_mm).astype(np.float32), is_likely)
+
+        readings = np.hstack([_readings(each) for each in placed])
+        brightness, top_mm, echo_mm, top_strength, strength = (gathered(each) for each in readings)
+        contrast = np.array([each.echoes.contrast if each.echoes else np.nan for each in contours])
+        is_faint = np.zeros(len(contours), bool)
+        if tissue.inner is not None and (contrast > 0).any():
+            is_faint = contrast < _FAINT_SHARE * np.quantile(contrast[contrast > 0], 0.75)
+        seen = _Reading(top_mm, echo_mm, strength, echo_mm - top_mm > _THINNEST_BAND_MM)
+        if tissue.inner is None:
+            seen = seen._replace(top_mm=echo_mm, is_covered=np.isfinite(echo_mm))
+        else:
+            seen = seen.with_top_of(drawn, is_faint | (contrast < _LEAST_CONTRAST))
+        best = seen.where_shown(drawn, is_sure & (tissue.inner is not None))
+        is_read = np.isfinite(contrast)[:, None]
+        best = _Reading(*(np.where(is_read, *pair) for pair in zip(best, drawn, strict=True)))
+        is_covered = best.is_covered & np.isfinite(best.floor_mm) & np.isfinite(best.top_mm)
         return cls(
-            top_mm=gathered(outer.depths),
-            floor_mm=gathered(np.where(is_covered, outer.depths + outer.thickness, bone.depths)),
-            top_probability=gathered(outer.confidence, 0),
-            floor_probability=gathered(np.maximum(outer.confidence, bone.confidence), 0),
-            is_sure=is_inside & outer.is_vouched[taken],
-            is_floor_sure=is_inside & (outer.is_vouched | bone.is_vouched)[taken],
-            brightness=gathered(np.concatenate(brightness)),
+            top_mm=np.where(is_covered, best.top_mm, best.floor_mm),
+            floor_mm=best.floor_mm,
+            strength=np.nan_to_num(best.strength),
+            top_strength=np.nan_to_num(top_strength, nan=1),
+            is_covered=is_covered,
+            is_likely=is_likely,
+            is_sure=is_sure,
+            brightness=brightness,
+            is_faint=is_faint,
             line_counts=counts,
             first_places=outer.first_lines,
             place_steps=outer.line_steps * strides,
             views=outer,
         )
-
-    @cached_property
-    def is_covered(self) -> np.ndarray:
-        """Whether the outer interface is more likely there than not."""
-        return (self.top_probability > _LIKELY) & np.isfinite(self.top_mm)
-
-    @cached_property
-    def has_floor(self) -> np.ndarray:
-        """Likewise for the bone."""
-        return (self.floor_probability > _LIKELY) & np.isfinite(self.floor_mm)
 
     def line_mm(self, frames: np.ndarray, depths_mm: np.ndarray) -> np.ndarray:
         """The distance between scan lines, which in a fan grows with the depth.
@@ -130,7 +137,7 @@ class Profiles:
         return planes[..., 3] + planes[..., 0] * offset_mm + beams * depths_mm[:, None], beams, across
 
     def beside(
-        self, values: np.ndarray, frames: np.ndarray, lines: np.ndarray, way: int, counts: np.ndarray
+        self, values: np.ndarray, frames: np.ndarray, lines: np.ndarray, way: int, counts: np.ndarray | int
     ) -> np.ndarray:
         """(places, the largest count) values from each of some scan lines onwards, and NaN beyond its count.
 
@@ -143,7 +150,8 @@ class Profiles:
         """
         steps = np.arange(max(np.max(counts, initial=0), 1))
         wanted = lines[:, None] + way * steps
-        is_taken = (steps < np.c_[counts]) & (wanted >= 0) & (wanted < self.line_counts[frames, None])
+        is_taken = (steps < np.reshape(counts, (-1, 1))) & (wanted >= 0)
+        is_taken &= wanted < self.line_counts[frames, None]
         return np.where(is_taken, values[frames[:, None], np.where(is_taken, wanted, 0)], np.nan)
 
     def edges(
@@ -166,7 +174,45 @@ class Profiles:
         with np.errstate(invalid="ignore"):
             rises_mm = row_means(offsets * near_mm) / row_means(offsets**2)
         ends_mm = levels_mm - rises_mm * middles
-        return Edges(frames, lasts - way / 2, ends_mm, way * rises_mm / self.line_mm(frames, ends_mm))
+        misfits_mm = np.sqrt(row_means((near_mm - levels_mm[:, None] - rises_mm[:, None] * offsets) ** 2))
+        angles = np.arctan(way * rises_mm / self.line_mm(frames, ends_mm))
+        return Edges(frames, lasts - way / 2, ends_mm, angles, misfits_mm)
+
+
+class _Reading(NamedTuple):
+    """The frames as the network drew them, or as the image shows them."""
+
+    top_mm: np.ndarray
+    floor_mm: np.ndarray
+    strength: np.ndarray
+    is_covered: np.ndarray
+
+    def with_top_of(self, other: "_Reading", is_taken: np.ndarray) -> "_Reading":
+        """This with another's top in some frames."""
+        return self._replace(
+            top_mm=np.where(is_taken[:, None], other.top_mm, self.top_mm),
+            is_covered=np.where(is_taken[:, None], other.is_covered, self.is_covered),
+        )
+
+    def where_shown(self, drawn: "_Reading", is_sure: np.ndarray) -> "_Reading":
+        """This without the scan lines that have no bone. A sure, dark band shows one whose echo is dim."""
+        nearby = ndimage.maximum_filter1d(np.nan_to_num(self.strength), SIDE_LINES + 1, axis=1).clip(0, 1)
+        is_drawn = np.abs(self.floor_mm - drawn.floor_mm) < _SAME_ECHO_MM
+        least = np.where(is_drawn, np.maximum(_EDGE_SHARE * nearby, _FAINTEST_ECHO), _EDGE_SHARE)
+        is_shown = (self.strength > least) | (is_drawn & is_sure & self.is_covered)
+        return self._replace(floor_mm=np.where(is_shown, self.floor_mm, np.nan))
+
+
+def _readings(frame: Placed) -> np.ndarray:
+    """(5, scan lines): the brightness, and the echoes' depths and strengths. NaN where there are none."""
+    contour = frame.contour
+    readings = np.full((5, contour.rows.shape[1]), np.nan, np.float32)
+    if contour.brightness is not None:
+        readings[0] = contour.brightness
+    if contour.echoes:
+        readings[1:3] = contour.echoes.rows * np.linalg.norm(frame.pose[:3, 1])
+        readings[3:] = contour.echoes.strength
+    return readings
 
 
 def row_means(values: np.ndarray) -> np.ndarray:

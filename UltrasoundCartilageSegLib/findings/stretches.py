@@ -8,8 +8,7 @@ from scipy import ndimage
 SHORTEST_LINES = 5  # about 1.2 mm; a shorter stretch has no dependable slope
 _SPAN = 3  # spacings of scan lines over which a step is blurred
 _FLANK = 4  # and those on either side that give the surface's own slope
-_LEAST_JUMP_MM = 0.25  # over that span, beyond that slope; the flank of a smooth ridge has up to this much
-_WALL_MM = 0.6  # between two scan lines; no surface that gives an echo is so steep
+_WALL_MM = 0.7  # between two scan lines; no surface that gives an echo is so steep
 
 
 class Stretches(NamedTuple):
@@ -53,33 +52,26 @@ class Stretches(NamedTuple):
         sums = np.pad(np.cumsum(values, 1, dtype=float), ((0, 0), (1, 0)))
         return sums[self.frames, self.lasts + 1] - sums[self.frames, self.firsts]
 
-    def trimmed(self, is_kept: np.ndarray) -> "Stretches":
-        """Each from its first kept scan line to its last. Each must have one.
+    def is_among(self, is_chosen: np.ndarray) -> np.ndarray:
+        """Whether each lies from its frame's first chosen one to its last.
 
         Args:
-            is_kept: (frames, scan lines).
+            is_chosen: For each.
         """
-        kept, starts = np.flatnonzero(is_kept), self.frames * is_kept.shape[1]
-        firsts = kept[np.searchsorted(kept, starts + self.firsts)]
-        lasts = kept[np.searchsorted(kept, starts + self.lasts, "right") - 1]
-        return Stretches(self.frames, firsts - starts, lasts - starts)
+        chosen = np.pad(self.frames[is_chosen], 1, constant_values=-1)
+        so_far = np.cumsum(is_chosen)
+        return is_chosen | ((chosen[so_far] == self.frames) & (chosen[so_far + 1] == self.frames))
 
-    def joined(self, others: "Stretches") -> "Stretches":
-        """These and some others, in order.
+    def rejoined(self, is_apart: np.ndarray) -> "Stretches":
+        """These with some neighbours joined, and the scan lines between them taken in.
 
         Args:
-            others: None overlaps one of these.
+            is_apart: For each pair of `neighbours`, whether it stays two.
         """
-        both = Stretches(*map(np.concatenate, zip(self, others, strict=True)))
-        return both.at(np.lexsort((both.firsts, both.frames)))
-
-    def numbers(self, shape: tuple[int, ...]) -> np.ndarray:
-        """The index of the one that each scan line lies in, or -1. They must not overlap.
-
-        Args:
-            shape: The numbers of frames and of scan lines.
-        """
-        return self._spread(np.arange(len(self.frames)) + 1, shape) - 1
+        is_joined = np.zeros(len(self.frames), bool)  # to the next
+        is_joined[np.flatnonzero(np.diff(self.frames) == 0)] = ~is_apart
+        is_first = ~np.roll(is_joined, 1)
+        return Stretches(self.frames[is_first], self.firsts[is_first], self.lasts[~is_joined])
 
     def mask(self, shape: tuple[int, ...]) -> np.ndarray:
         """Whether each scan line lies in one.
@@ -87,51 +79,56 @@ class Stretches(NamedTuple):
         Args:
             shape: The numbers of frames and of scan lines.
         """
-        return self._spread(self.counts > 0, shape) > 0
+        changes = np.zeros((shape[0], shape[1] + 1), int)
+        frames, firsts, lasts = self.at(self.counts > 0)
+        np.add.at(changes, (frames, firsts), 1)
+        np.subtract.at(changes, (frames, lasts + 1), 1)
+        return np.cumsum(changes, 1)[:, :-1] > 0
 
     def neighbours(self) -> tuple["Stretches", "Stretches"]:
         """Each one that another follows in its frame, and that other."""
         before = np.flatnonzero(np.diff(self.frames) == 0)
         return self.at(before), self.at(before + 1)
 
-    def _spread(self, values: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-        changes = np.zeros((shape[0], shape[1] + 1), int)
-        np.add.at(changes, (self.frames, self.firsts), values)
-        np.subtract.at(changes, (self.frames, self.lasts + 1), values)
-        return np.cumsum(changes, 1)[:, :-1]
 
-
-def jumps_mm(depths_mm: np.ndarray) -> np.ndarray:
+def jumps_mm(depths_mm: np.ndarray, span: int = _SPAN) -> np.ndarray:
     """How far a contour drops just before each scan line, beyond the steeper of its slopes on either side.
 
     A kink gives 0, and a smooth ridge little, whereas a step gives its height.
 
     Args:
         depths_mm: (frames, scan lines), with NaN where there is none.
+        span: The odd number of spacings over which the drop is taken.
     """
-    before, after = _SPAN // 2 + 1, _SPAN // 2
+    before, after = span // 2 + 1, span // 2
     far_left, left, right, far_right = (
-        _shifted(depths_mm, each) for each in (-before - _FLANK, -before, after, after + _FLANK)
+        shifted(depths_mm, each) for each in (-before - _FLANK, -before, after, after + _FLANK)
     )
-    flanks_mm = (left - far_left) * _SPAN / _FLANK, (far_right - right) * _SPAN / _FLANK
+    flanks_mm = (left - far_left) * span / _FLANK, (far_right - right) * span / _FLANK
     return np.nan_to_num(right - left - np.clip(right - left, np.fmin(*flanks_mm), np.fmax(*flanks_mm)))
 
 
-def cuts(depths_mm: np.ndarray) -> np.ndarray:
+def cuts(depths_mm: np.ndarray, least_mm: float) -> np.ndarray:
     """Whether each scan line's depth is out of line with the one before it.
 
     Args:
         depths_mm: (frames, scan lines), with NaN where there is none.
+        least_mm: The jump from which it is.
     """
-    rises_mm, jump_mm = np.nan_to_num(depths_mm - _shifted(depths_mm, -1)), jumps_mm(depths_mm)
+    rises_mm, jump_mm = np.nan_to_num(depths_mm - shifted(depths_mm, -1)), jumps_mm(depths_mm)
     # A jump shows over the whole span, and is cut once, where it is steepest.
-    steepness = np.where(np.abs(jump_mm) > _LEAST_JUMP_MM, np.abs(jump_mm) + rises_mm * np.sign(jump_mm), 0)
+    steepness = np.where(np.abs(jump_mm) > least_mm, np.abs(jump_mm) + rises_mm * np.sign(jump_mm), 0)
     is_steepest = (steepness > 0) & (steepness == ndimage.maximum_filter1d(steepness, 2 * _SPAN + 1, axis=1))
     return is_steepest | (np.abs(rises_mm) > _WALL_MM)
 
 
-def _shifted(values: np.ndarray, lines: int) -> np.ndarray:
-    """Each scan line gets the value of the one so many further on."""
+def shifted(values: np.ndarray, lines: int) -> np.ndarray:
+    """Each scan line gets the value of the one so many further on, or NaN.
+
+    Args:
+        values: (frames, scan lines).
+        lines: How many, which may be negative.
+    """
     reach = abs(lines)
     padded = np.pad(values, ((0, 0), (reach, reach)), constant_values=np.nan)
     return padded[:, reach + lines :][:, : values.shape[1]]

@@ -6,6 +6,7 @@ import numpy as np
 
 from ..core.contours import Candidates, Contour
 from .preparation import PreparedFrame
+from .retracing import retrace
 
 _OVERLYING_DEPTH = 0.85  # share of the interfaces' median depth; deeper rows would take in their own echo
 _SKIN_SHARE_DIVISOR = 3  # the top third of the overlying rows, nearest the probe, is left out
@@ -22,10 +23,14 @@ def in_frame_pixels(
         confidence: Likewise, from 0 to 1.
         candidates: Likewise, however faint.
     """
-    _, width = frame.shape
-    contour = _in_frame(frame, rows, confidence, overlying_brightness(frame.image[:, :width], rows))
+    height, width = frame.shape
+    image = frame.image[:height, :width]
+    contour = _in_frame(frame, rows, confidence, overlying_brightness(image, rows))
     faint = _in_frame(frame, *candidates)
-    return replace(contour, candidates=Candidates(faint.rows, faint.confidence))
+    # Shadows fall down the columns only if the scan lines do.
+    echoes = None if frame.fan_as_shown else retrace(image, candidates, *frame.working_pixel_mm)
+    echoes = echoes and echoes._replace(rows=_in_frame(frame, echoes.rows, confidence).rows)
+    return replace(contour, candidates=Candidates(faint.rows, faint.confidence), echoes=echoes)
 
 
 def _in_frame(

@@ -43,7 +43,7 @@ def trace_band(
         int(trim_mm / column_mm),
     )
     for edge in (upper, lower):
-        _smooth(edge, _SHARPEST_BEND_MM / row_mm)
+        smooth(edge, _SHARPEST_BEND_MM / row_mm)
     return upper, lower, peak
 
 
@@ -60,7 +60,7 @@ def trace_candidates(logits: np.ndarray, row_mm: float) -> tuple[np.ndarray, np.
     """
     upper, lower, peak = _strongest_bands(logits, _FAINTEST_LOGIT)
     for edge in (upper, lower):
-        _smooth(edge, _SHARPEST_BEND_MM / row_mm)
+        smooth(edge, _SHARPEST_BEND_MM / row_mm)
     return upper, lower, peak
 
 
@@ -106,8 +106,13 @@ def _strongest_runs(logits: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndar
 
 
 @numba.njit(cache=True, nogil=True)
-def _smooth(edge: np.ndarray, sharpest: float) -> None:
-    """Takes out the jitter between scan lines. Slopes stay, and so does a bend as sharp as a step's."""
+def smooth(edge: np.ndarray, sharpest: float) -> None:
+    """Takes out the jitter between scan lines. Slopes stay, and so does a bend as sharp as a step's.
+
+    Args:
+        edge: A row for each scan line. It is changed in place.
+        sharpest: The second difference, in rows, from which a bend stays.
+    """
     for _ in range(_SMOOTHING_PASSES):
         bend = edge[:-2] - 2 * edge[1:-1] + edge[2:]
         edge[1:-1] += np.where(np.abs(bend) < sharpest, bend / 4, 0)

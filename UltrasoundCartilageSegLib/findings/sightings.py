@@ -1,0 +1,63 @@
+"""Places where single frames show the surface interrupted."""
+
+from dataclasses import dataclass, fields
+from enum import IntEnum
+
+import numpy as np
+
+
+class Kind(IntEnum):
+    """How a surface is interrupted."""
+
+    FRACTURE = 0  # the bone is out of line or missing, and any cartilage with it
+    LESION = 1  # the cartilage is missing, thinner or lifted, on bone that runs on
+    OPEN_END = 2  # the surface stops, and nothing is seen beyond
+    JOINT_LINE = 3  # the surface dives under another bone
+
+
+@dataclass(frozen=True, eq=False)
+class Sightings:
+    """One interruption a row. Points and directions are in reference millimetres."""
+
+    frames: np.ndarray
+    kinds: np.ndarray
+    edges: np.ndarray  # (sightings, 2, 3) on the outer surface; an open end has the same one twice
+    thickness_mm: np.ndarray  # (sightings, 2) of the cartilage at each, as displayed; 0 on bare bone
+    between: np.ndarray  # (sightings, 3) from one edge to the other, on the interface that shows it best
+    tangents: np.ndarray  # (sightings, 3) the two sides' mean direction
+    beams: np.ndarray  # (sightings, 3)
+    holes_mm: np.ndarray  # the width in which nothing is seen; NaN if that says nothing of a gap
+    doubts_mm: np.ndarray  # of the step, from how unevenly the sides run and how their interfaces differ
+    bends: np.ndarray  # the angle in radians between the sides' directions
+
+    def __len__(self) -> int:
+        return len(self.frames)
+
+    def at(self, chosen: np.ndarray) -> "Sightings":
+        """Some of them.
+
+        Args:
+            chosen: A mask or indices.
+        """
+        return Sightings(*(getattr(self, each.name)[chosen] for each in fields(self)))
+
+    def joined(self, *others: "Sightings") -> "Sightings":
+        """These and some others.
+
+        Args:
+            *others: In the same frames.
+        """
+        return Sightings(
+            *(np.concatenate([getattr(part, each.name) for part in (self, *others)]) for each in fields(self))
+        )
+
+    @property
+    def higher_edges(self) -> np.ndarray:
+        """Of each one's two, the edge that stands proud of the other."""
+        normals = self.tangents * (self.tangents * self.beams).sum(1, keepdims=True) - self.beams
+        return np.where((self.between * normals).sum(1, keepdims=True) > 0, self.edges[:, 1], self.edges[:, 0])
+
+    @property
+    def middles(self) -> np.ndarray:
+        """Halfway between each one's edges."""
+        return self.edges.mean(1)
