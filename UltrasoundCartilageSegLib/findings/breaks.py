@@ -9,13 +9,13 @@ from .limits import Limits
 from .profiles import SIDE_LINES, Profiles, row_means
 from .seams import Seams
 from .sightings import Kind, Sightings
-from .stretches import SHORTEST_LINES, Stretches, cuts, jumps_mm
+from .stretches import SHORTEST_LINES, Stretches, cuts, jumps_mm, shifted
 
 _SIGHTED_SHARE = 0.8  # of the least step or gap; single frames scatter about the size that they agree on
 _SHADOW_SHARE = 0.6  # of the overlying tissue's brightness; where it is darker, no sound came
 _SUPPORT_SHARE = 0.5  # of a step in the bone; if the cartilage over it steps less, the bone is only uneven
 _SHARP_SHARE = 0.5  # of a step's height, which it drops at once; a ridge's flank spreads its rise out
-_SHORTEST_BARE_LINES = 8  # about 2 mm; a narrower stretch without cartilage is a gap in it
+_SHORTEST_BARE_LINES = 12  # about 2 mm; a narrower stretch without cartilage is a gap in it
 _DIVING_RAD = np.radians(35)  # a surface that descends so steeply may be turning away from the beam
 _BEND_RAD = np.radians(30)  # if the surface beyond it is turned by more, it is no fragment of the same curve
 _STEEPEST_SIDE_RAD = np.radians(50)  # beyond it, a surface's echo comes and goes
@@ -52,12 +52,17 @@ def read_frames(profiles: Profiles, limits: Limits) -> Shown:
 
 def _stretches(profiles: Profiles) -> Stretches:
     """From each frame's first stretch that the network shows to its last, and the bare bone next to those."""
-    is_covered, least_mm, least_top_mm = profiles.is_covered, 0.3, 0.5
-    is_cut = cuts(profiles.floor_mm, least_mm) | cuts(np.where(is_covered, profiles.top_mm, np.nan), least_top_mm)
-    is_cut[:, 1:] |= is_covered[:, 1:] != is_covered[:, :-1]
-    every = Stretches.of(np.isfinite(profiles.floor_mm), is_cut)
-    is_bare = ~is_covered[every.frames, every.firsts]
-    is_long = every.counts >= np.where(is_bare, _SHORTEST_BARE_LINES, SHORTEST_LINES)
+    is_covered, is_cut = profiles.is_covered, cuts(profiles.floor_mm, 0.3)
+    # The top of a band is rounded off where it ends, so the bone under it reaches a little further.
+    has_floor = np.isfinite(profiles.floor_mm)
+    runs = np.cumsum(is_cut | ~has_floor, 1)
+    is_under = is_covered.copy()
+    for lines in (-2, -1, 1, 2):
+        is_under |= (shifted(is_covered.astype(float), lines) > 0) & (shifted(runs.astype(float), lines) == runs)
+    is_cut[:, 1:] |= is_under[:, 1:] != is_under[:, :-1]
+    every = Stretches.of(has_floor, is_cut)
+    is_bare = ~is_under[every.frames, every.firsts]
+    is_long = every.counts >= np.where(is_bare, _SHORTEST_BARE_LINES, SHORTEST_LINES + 1)
     every, is_bare = every.at(is_long), is_bare[is_long]
     is_shown = ~is_bare & (every.sums(profiles.is_likely) >= np.maximum(SHORTEST_LINES, every.counts / 3))
     is_next = np.diff(every.frames) == 0
@@ -78,17 +83,20 @@ def _interruptions(seams: Seams, limits: Limits) -> tuple[Sightings, np.ndarray]
     is_same_way = top_mm * np.sign(floor_mm) > np.maximum(_SUPPORT_SHARE * np.abs(floor_mm), least_mm)
     misfit_mm = np.hypot(*(each.misfits_mm for each in seams.floors))
     is_faint = profiles.is_faint[left.frames]
-    is_step = (np.abs(floor_mm) >= least_mm * (1 + is_faint) + 2 * misfit_mm) & is_same_way
+    is_step = (np.abs(floor_mm) >= least_mm * (1 + (is_faint | (seams.thickness_mm.max(1) == 0))) + 2 * misfit_mm) & is_same_way
     is_step &= has_no_floor | _is_sharp(seams, profiles.floor_mm, floor_mm)
     # A bed lies under the cartilage around it. Bare bone that lies over it is the next bone, or the shaft.
-    is_bed = has_bare_side & (np.where(seams.is_bare[:, 1], top_mm, -top_mm) > 0)
+    is_bed = has_bare_side & ~is_faint & (np.where(seams.is_bare[:, 1], top_mm, -top_mm) > 0)
 
-    dives = np.maximum(seams.angles * [1, -1], seams.last_angles * [1, -1])
+    dives = seams.dives
     is_turning = (dives.max(1) > _DIVING_RAD) & (np.abs(dives.sum(1)) > _BEND_RAD)
-    is_hidden = is_turning | (np.abs(seams.angles).max(1) > _STEEPEST_SIDE_RAD)
+    steepest = np.abs(seams.angles).max(1)
+    is_hidden = is_turning | (steepest > _STEEPEST_SIDE_RAD)
+    is_hidden |= (steepest > _DIVING_RAD) & (np.abs(np.diff(seams.angles)[:, 0]) > _BEND_RAD)
     # A rim that rounds off may run on as a steep wall, down to bare bone such as a fossa's floor.
     rim_dive = np.where(top_mm > 0, dives[:, 0], dives[:, 1])
-    is_hidden |= (seams.thickness_mm.min(1) == 0) & (rim_dive > np.radians(25)) & (seams.width_mm > 0.6)
+    wall = np.arctan2(np.abs(seams.floors[1].depths_mm - seams.floors[0].depths_mm), seams.width_mm + 0.5)
+    is_hidden |= (seams.thickness_mm.min(1) == 0) & (rim_dive > np.radians(22)) & (wall < np.radians(78))
     is_hidden |= is_open & _is_shadow(profiles, hole.frames, hole.firsts, 1, hole.counts)
     is_fracture = (is_step & (is_covered | is_bed)) | (is_open & is_covered)
     is_break = is_fracture & ~is_hidden
@@ -125,6 +133,9 @@ def _open_ends(profiles: Profiles, whole: Stretches, way: int) -> Sightings:
     edge = profiles.edges(profiles.floor_mm, frames, lasts, way, outermost.counts)
     within = row_means(profiles.beside(profiles.strength, frames, lasts, way, SIDE_LINES))
     beyond = np.nanmin(profiles.beside(profiles.strength, frames, lasts, -way, 7), 1)
+    lit_within, lit_beyond = (
+        row_means(profiles.beside(profiles.brightness, frames, lasts, each, SIDE_LINES)) for each in (way, -way)
+    )
     is_open = (
         (np.minimum(lasts, profiles.line_counts[frames] - 1 - lasts) >= _BORDER_LINES)
         & (-way * edge.angles < np.radians(28))
@@ -133,6 +144,7 @@ def _open_ends(profiles: Profiles, whole: Stretches, way: int) -> Sightings:
         & (row_means(profiles.beside(profiles.is_covered, frames, lasts, way, SIDE_LINES)) > 0.5)
         & (outermost.sums(profiles.is_sure) >= 2 * SIDE_LINES)
         & ~_is_shadow(profiles, frames, lasts - way, -way, SIDE_LINES)
+        & ~(lit_beyond < 0.8 * lit_within)
     )
     frames, lasts = frames[is_open], lasts[is_open]
     points, beams, across = profiles.placed(frames, lasts, profiles.top_mm[frames, lasts])
@@ -148,4 +160,5 @@ def _open_ends(profiles: Profiles, whole: Stretches, way: int) -> Sightings:
         holes_mm=unknown,
         doubts_mm=unknown,
         bends=unknown,
+        is_plain=np.zeros(len(frames), bool),
     )

@@ -18,7 +18,7 @@ from .openings import doubled_places, holes_in, is_on_ramp
 from .profiles import Profiles
 from .sightings import Kind, Sightings
 from .verdict import Continuity, Doubt, Findings, Suspect
-from .witnesses import confirmed_share
+from .witnesses import cross_checked
 
 _ON_SURFACE_MM = 2.5  # an edge this near the surface belongs to it, as the mesh stops short of a break
 _MARKED_MM = 2.0  # the surface this near a break or a suspect place is marked with it
@@ -58,10 +58,8 @@ def assess(
     elsewhere = np.vstack([surface.vertices[is_other], *([] if elsewhere is None else [elsewhere])])
     is_seen, is_crossed = (each & ~is_other for each in courses.over(surface.vertices, surface.normals, limits))
     sightings = _on_own_bone(sightings, own, elsewhere)
-    is_lesion = sightings.kinds == Kind.LESION
-    is_kept = ~is_lesion
-    is_kept[is_lesion] = ~(confirmed_share(sightings.at(is_lesion), profiles, limits) < 0.4)
-    lines, suspects = trace_breaks(sightings.at(is_kept), courses, frame_gap_mm, limits)
+    sightings = cross_checked(sightings, profiles, is_continuous, limits)
+    lines, suspects = trace_breaks(sightings, courses, frame_gap_mm, limits)
     places = np.vstack([doubled_places(own), surface.vertices[is_on_ramp(surface) & ~is_crossed & ~is_other]])
     places = places[spaced(places, 1.0)]
     suspects += [Suspect(places[each], Doubt.MISSING) for each in chains(places, 2.0, 4.0)]

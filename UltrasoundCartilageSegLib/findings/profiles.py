@@ -18,7 +18,7 @@ _EDGE_SHARE = 0.5  # of the echo's strength nearby; the bone ends where it has f
 _FAINTEST_ECHO = 0.15  # of the usual strength; the network may vouch for an echo down to this
 _SAME_ECHO_MM = 0.8  # the network's bone and the echo are one if they lie this near
 _THINNEST_BAND_MM = 0.3  # a thinner one is lost in the bone's echo
-_LEAST_CONTRAST = 2.0  # in units of speckle; the top of a paler band cannot be read from the image
+_LEAST_CONTRAST = 1.5  # in units of speckle; the top of a paler band cannot be read from the image
 _FAINT_SHARE = 0.6  # of the contrast in the scan's clearer frames; under it the beam is tilted or weak
 
 
@@ -155,7 +155,7 @@ class Profiles:
         return np.where(is_taken, values[frames[:, None], np.where(is_taken, wanted, 0)], np.nan)
 
     def edges(
-        self, depths_mm: np.ndarray, frames: np.ndarray, lasts: np.ndarray, way: int, counts: np.ndarray
+        self, depths_mm: np.ndarray, frames: np.ndarray, lasts: np.ndarray, way: int, counts: np.ndarray, rounded: int = 1
     ) -> Edges:
         """Fit a line to each of some stretches of contour, near its end.
 
@@ -166,8 +166,8 @@ class Profiles:
             way: 1 if the rest of it lies on higher scan lines, or else -1.
             counts: Its length in scan lines.
         """
-        near_mm = self.beside(depths_mm, frames, lasts, way, counts.clip(0, SIDE_LINES + _ROUNDED_LINES))
-        near_mm[:, :_ROUNDED_LINES] = np.nan
+        near_mm = self.beside(depths_mm, frames, lasts, way, counts.clip(0, SIDE_LINES + rounded))
+        near_mm[:, :rounded] = np.nan
         offsets = np.where(np.isnan(near_mm), np.nan, np.arange(near_mm.shape[1]) + 0.5)
         middles, levels_mm = row_means(offsets), row_means(near_mm)
         offsets -= middles[:, None]

@@ -6,9 +6,11 @@ from functools import cached_property
 import numpy as np
 
 from ..core.transforms import unit
-from .profiles import Edges, Profiles, row_means
+from .profiles import SIDE_LINES, Edges, Profiles, row_means
 from .sightings import Sightings
 from .stretches import SHORTEST_LINES, Stretches
+
+_PLAIN_STRENGTH = 0.6  # of the usual echo; a weaker one may be a tendon, or the edge of a shadow
 
 Facing = tuple[Edges, Edges]  # on the left and on the right
 
@@ -20,6 +22,7 @@ class Seams:
     profiles: Profiles
     left: Stretches
     right: Stretches
+    rounded: int = 3
 
     @cached_property
     def floors(self) -> Facing:
@@ -29,12 +32,16 @@ class Seams:
     @cached_property
     def tops(self) -> Facing:
         """The outer surface's edges."""
-        return self._facing(self.profiles.top_mm)
+        left, right = self._sides
+        return (
+            self.profiles.edges(self.profiles.top_mm, left.frames, left.lasts, -1, left.counts, self.rounded),
+            self.profiles.edges(self.profiles.top_mm, right.frames, right.firsts, 1, right.counts, self.rounded),
+        )
 
     @cached_property
     def is_bare(self) -> np.ndarray:
         """(seams, 2) whether each side lacks the tissue."""
-        return self.beside(self.profiles.is_covered) < 0.5
+        return self.beside(self.profiles.is_covered, SIDE_LINES) < 0.3
 
     @cached_property
     def thickness_mm(self) -> np.ndarray:
@@ -54,15 +61,17 @@ class Seams:
         """(seams, 2) of each side's descent, on whichever interface runs more evenly there."""
         return np.column_stack(
             [
-                np.where(top.misfits_mm < floor.misfits_mm / 2, top.angles, floor.angles)
-                for top, floor in zip(self.tops, self.floors, strict=True)
+                np.where(top.misfits_mm < floor.misfits_mm / 2, top.angles, near.angles)
+                for top, floor, near in zip(self.tops, self.floors, self._facing(self.profiles.floor_mm, 7), strict=True)
             ]
         )
 
     @cached_property
-    def last_angles(self) -> np.ndarray:
-        """(seams, 2) of the bone's descent right at each edge, which differs where it is rounded."""
-        return np.column_stack([each.angles for each in self._facing(self.profiles.floor_mm, SHORTEST_LINES)])
+    def dives(self) -> np.ndarray:
+        """(seams, 2) each side's steepest descent into the seam, in radians, as a rounded rim has it."""
+        floors = self._facing(self.profiles.floor_mm, SHORTEST_LINES)
+        interfaces = [[each.angles for each in edges] for edges in (floors, self.floors, self.tops)]
+        return (np.transpose(interfaces) * np.c_[[1, -1]]).max(2)
 
     def beside(self, values: np.ndarray, count: int = SHORTEST_LINES) -> np.ndarray:
         """(seams, 2) the mean of something on each side.
@@ -111,8 +120,16 @@ class Seams:
             beams=unit(beams.sum(1)),
             holes_mm=holes_mm,
             doubts_mm=np.where(is_by_floor, np.hypot(misfits_mm[0], difference_mm / 2), misfits_mm[1]),
+            is_plain=self._is_plain,
             bends=np.abs(self.angles[:, 0] - self.angles[:, 1]),
         )
+
+    @property
+    def _is_plain(self) -> np.ndarray:
+        """A side is known to be bone by a strong echo, and by a band on it or the network's word."""
+        profiles = self.profiles
+        is_known = (self.thickness_mm.max(1) > 0) | (self.beside(profiles.is_sure, 2 * SIDE_LINES).min(1) > 0.4)
+        return is_known & (self.beside(profiles.strength, SIDE_LINES).min(1) > _PLAIN_STRENGTH)
 
     @property
     def _sides(self) -> tuple[Stretches, Stretches]:

@@ -29,6 +29,7 @@ class Sightings:
     holes_mm: np.ndarray  # the width in which nothing is seen; NaN if that says nothing of a gap
     doubts_mm: np.ndarray  # of the step, from how unevenly the sides run and how their interfaces differ
     bends: np.ndarray  # the angle in radians between the sides' directions
+    is_plain: np.ndarray  # whether both sides are seen well enough to measure it
 
     def __len__(self) -> int:
         return len(self.frames)
@@ -50,6 +51,11 @@ class Sightings:
         return Sightings(
             *(np.concatenate([getattr(part, each.name) for part in (self, *others)]) for each in fields(self))
         )
+
+    @property
+    def chords_mm(self) -> np.ndarray:
+        """The distance between each one's edges along the surface, in its frame."""
+        return np.abs((self.between * self.tangents).sum(1))
 
     @property
     def higher_edges(self) -> np.ndarray:

@@ -54,6 +54,16 @@ class FractureLine:
     gap_at_least_mm: np.ndarray
     is_in_cartilage: bool = False  # whether the bone under it runs on, as in a defect or under a flap
 
+    @classmethod
+    def of(cls, points, step, gap, is_in_cartilage, limits):
+        figures = []
+        for (value, error), widest in ((step, limits.widest_step_range_mm), (gap, limits.widest_gap_range_mm)):
+            is_known = error <= np.maximum(widest, limits.widest_range_share * value)
+            bound = np.where(np.isinf(error), value, value - error).clip(0)
+            figures.append((np.where(is_known, value, np.nan), np.where(is_known, error, np.nan), np.where(is_known, np.nan, bound)))
+        (s, se, sb), (g, ge, gb) = figures
+        return cls(points, s, g, se, ge, sb, gb, is_in_cartilage)
+
     def to_dict(self) -> dict[str, Any]:
         """The line as results.json holds it, with null where nothing was measured."""
         figures = {
@@ -121,7 +131,7 @@ class Findings:
             name: "step" or "gap".
         """
         sizes_mm, errors_mm = self._along_lines(f"{name}_mm"), self._along_lines(f"{name}_uncertainty_mm")
-        if np.isnan(sizes_mm).all():
+        if not len(sizes_mm) or np.isfinite(sizes_mm).mean() < 0.7:
             return None, None
         index = np.nanargmax(sizes_mm)
         if (self._along_lines(f"{name}_at_least_mm") > sizes_mm[index] + errors_mm[index]).any():
@@ -134,7 +144,8 @@ class Findings:
         Args:
             name: "step" or "gap".
         """
-        bound_mm = np.nanmax(self._along_lines(f"{name}_at_least_mm"), initial=0)
+        measured_mm = self._along_lines(f"{name}_mm") - self._along_lines(f"{name}_uncertainty_mm")
+        bound_mm = np.nanmax(np.fmax(measured_mm, self._along_lines(f"{name}_at_least_mm")), initial=0)
         return float(bound_mm) if bound_mm > 0 and self.largest(name)[0] is None else None
 
     @property
