@@ -85,7 +85,7 @@ def cut(picture, pixel_mm, segmenter, share, down_mm, apart_mm):
     tissue = np.pad(
         picture[: row - 35, column : column + apart + 1], ((0, len(depths) - row + 35), (0, 0)), "symmetric"
     )
-    filling = (tissue * np.exp(-(depths - row).clip(0) / 30)[:, None])[:, :apart].astype(np.uint8)
+    filling = (tissue * np.exp(-(depths - row).clip(0) / 80)[:, None])[:, :apart].astype(np.uint8)
     shift_mm = np.array([apart, down]) * pixel_mm
     step_mm, gap_mm = (
         abs(shift_mm @ [-np.sin(angle), np.cos(angle)]),

@@ -102,7 +102,7 @@ def with_marks(surface: Surface, findings: Findings) -> Surface:
 
 def _is_beyond_joint_line(surface: Surface, sightings: Sightings) -> np.ndarray:
     """Whether each vertex lies on a piece that the rest dives under."""
-    upper = sightings.at(sightings.kinds != Kind.LESION)
+    upper = sightings.at(np.isin(sightings.kinds, (Kind.FRACTURE, Kind.JOINT_LINE, Kind.OPEN_END)))
     apart_mm, nearest = cKDTree(surface.vertices).query(upper.higher_edges)
     pieces, count = surface.pieces[nearest[apart_mm < _ON_SURFACE_MM]], surface.pieces.max() + 1
     is_joint = (upper.kinds == Kind.JOINT_LINE)[apart_mm < _ON_SURFACE_MM]

@@ -35,20 +35,19 @@ def find_lesions(profiles: Profiles, bones: Stretches, least_mm: float) -> tuple
     heights_mm = np.nan_to_num(np.minimum(np.abs(drops_mm), thinning_mm * np.sign(drops_mm)))
     room = _HALF_SPAN + SHORTEST_LINES
     heights_mm *= Stretches(bones.frames, bones.firsts + room, bones.lasts + 1 - room).mask(heights_mm.shape)
-    heights_mm[profiles.is_faint] = 0
+    heights_mm[profiles.is_faint[:, None] | profiles.is_shadow] = 0
     # The wall's middle is where the heights around it balance.
     broad_mm = ndimage.uniform_filter1d(heights_mm.clip(0), 2 * _HALF_SPAN + 1, axis=1)
     is_middle = broad_mm == ndimage.maximum_filter1d(broad_mm, 4 * _HALF_SPAN + 1, axis=1)
     frames, lines = np.nonzero(is_middle & (heights_mm > least_mm))
     left = Stretches(frames, lines - _HALF_SPAN - _SIDE_LINES, lines - _HALF_SPAN)
     right = Stretches(frames, lines + _HALF_SPAN - 1, lines + _HALF_SPAN + _SIDE_LINES - 1)
-    seams = Seams(profiles, left, right, 1)
+    seams = Seams(profiles, left, right, (0, _SIDE_LINES))
     is_tapering = (seams.thickness_mm.min(1) < least_mm / 2) & (
         seams.beside(thickness_mm, 2).max(1) < _TAPER_SHARE * _further_in_mm(profiles, seams, thickness_mm)
     )
     is_left_thicker = seams.thickness_mm[:, 0] > seams.thickness_mm[:, 1]
     is_rim = (seams.thickness_mm.min(1) < least_mm / 2) & (np.where(is_left_thicker, *seams.dives.T) > np.radians(30))
-    global DBG; DBG=dict(f=frames,h=heights_mm[frames,lines],edge=seams.beside(profiles.top_strength).min(1),ang=np.degrees(seams.angles.mean(1)),th0=seams.thickness_mm.min(1),th1=seams.thickness_mm.max(1),tap=is_tapering,rim=is_rim)
     is_wall = (
         (seams.beside(profiles.top_strength).min(1) > _LEAST_EDGE)
         & (np.abs(seams.angles.mean(1)) < _STEEPEST_RAD)
@@ -56,8 +55,7 @@ def find_lesions(profiles: Profiles, bones: Stretches, least_mm: float) -> tuple
         & ~is_tapering
         & ~is_rim
     )
-    every = seams.sightings(np.full(len(frames), Kind.LESION), np.zeros(len(frames), bool), lines * np.nan)
-    DBG['m']=every.middles; DBG['ok']=is_wall
+    every = seams.sightings(np.full(len(frames), Kind.LESION), np.zeros(len(frames), bool))
     walls = Stretches(frames, lines - _HALF_SPAN, lines + _HALF_SPAN - 1).at(is_wall)
     return every.at(is_wall), walls.mask(heights_mm.shape)
 

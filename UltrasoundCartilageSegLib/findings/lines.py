@@ -38,7 +38,7 @@ def trace_breaks(
     """
     reach_mm = max(_LEAST_REACH_MM, _REACH_IN_SPACINGS * frame_gap_mm)
     breaks = sightings.at(np.isin(sightings.kinds, (Kind.FRACTURE, Kind.LESION)))
-    places, lines, suspects = _agreed_places(breaks, breaks, courses, reach_mm), [], []
+    places, lines, suspects = _agreed_places(breaks, sightings, courses, reach_mm), [], []
     for chain in chains(places, _LINK_IN_REACHES * reach_mm, 0):
         own = breaks.at(cKDTree(places[chain]).query(breaks.middles)[0] < reach_mm)
         if line := _measured(places[chain], own, reach_mm, limits):
@@ -59,7 +59,8 @@ def _agreed_places(own: Sightings, every: Sightings, courses: Courses, reach_mm:
         if len(agreeing) < _LEAST_FRAMES:
             continue
         edges = own.edges[index]
-        interrupted = every.frames[np.concatenate(by_edge.query_ball_point(edges, 2 * reach_mm)).astype(int) // 2]
+        nearby = np.concatenate(by_edge.query_ball_point(edges, 2 * reach_mm)).astype(int) // 2
+        interrupted = every.frames[nearby[every.kinds[nearby] < Kind.JOINT_LINE]]
         denying = np.setdiff1d(courses.frames_near(edges, _DENYING_IN_REACHES * reach_mm), interrupted)
         is_alike = np.abs(courses.ways @ courses.ways[own.frames[index]]) > _SAME_WAY_COS
         support, against = is_alike[agreeing].sum(), (is_alike & ~courses.is_faint)[denying].sum()
@@ -71,8 +72,17 @@ def _agreed_places(own: Sightings, every: Sightings, courses: Courses, reach_mm:
 def _is_notable(own: Sightings, limits: Limits) -> bool:
     """Whether a place that could not be measured may hold what a clear scan excludes."""
     is_large = np.linalg.norm(own.between, axis=1) > limits.excluded_step_mm
-    is_shown = own.is_plain | (own.kinds == Kind.FRACTURE)
-    return len(set(own.frames[is_large & is_shown])) >= _LEAST_SUSPECT_FRAMES
+    return len(set(own.frames[is_large])) >= _LEAST_SUSPECT_FRAMES
+
+
+def _steadied(places: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """Each station gets the middle one of the three nearest sizes, so that the largest is no stray one."""
+    known = np.flatnonzero(np.isfinite(sizes[:, 0]))
+    steadied = np.full_like(sizes, np.nan)
+    if len(known) >= _LEAST_STATIONS:
+        nearest = known[cKDTree(places[known]).query(places[known], _LEAST_STATIONS)[1]]
+        steadied[known] = np.median(sizes[nearest], 1)
+    return steadied
 
 
 def _measured(places: np.ndarray, own: Sightings, reach_mm: float, limits: Limits) -> FractureLine | None:
@@ -82,7 +92,7 @@ def _measured(places: np.ndarray, own: Sightings, reach_mm: float, limits: Limit
     sizes = np.array(
         [measure(own.at(near), longest_axis(tree.data[course]), limits) for near, course in zip(nears, courses, strict=True)]
     )
-    (step_mm, step_error_mm), (gap_mm, gap_error_mm) = sizes.transpose(1, 2, 0)
+    (step_mm, step_error_mm), (gap_mm, gap_error_mm) = (_steadied(places, sizes[:, n]).T for n in (0, 1))
     is_broken = (step_mm >= limits.least_step_mm) | (gap_mm >= limits.least_gap_mm)
     seen = own.middles[own.is_plain]
     if is_broken.sum() < _LEAST_STATIONS or np.ptp(seen @ longest_axis(seen)) < limits.shortest_break_mm:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -10,10 +11,11 @@ from scipy import ndimage
 from ..core.contours import LIKELY, Placed
 from ..core.tissues import Interface, Tissue
 from ..core.views import Views
+from .stretches import Stretches
 
 _LINE_MM = 0.24  # between the scan lines that are kept, roughly; the bundled network traces no finer
 SIDE_LINES = 10  # of a contour beside an edge that give its course; more would take in the joint's curve
-_ROUNDED_LINES = 1  # at an edge, where the contour is rounded off and is left out of that
+_SHADOW_SHARE = 0.6  # of the overlying tissue's usual brightness; where it is darker, no sound came
 _EDGE_SHARE = 0.5  # of the echo's strength nearby; the bone ends where it has fallen to this
 _FAINTEST_ECHO = 0.15  # of the usual strength; the network may vouch for an echo down to this
 _SAME_ECHO_MM = 0.8  # the network's bone and the echo are one if they lie this near
@@ -107,6 +109,12 @@ class Profiles:
             views=outer,
         )
 
+    @cached_property
+    def is_shadow(self) -> np.ndarray:
+        """Whether the tissue above is dark too, so that nothing was scanned there."""
+        lit = np.quantile(np.nan_to_num(self.brightness), 0.75, axis=1, method="lower", keepdims=True)
+        return self.brightness < _SHADOW_SHARE * lit
+
     def line_mm(self, frames: np.ndarray, depths_mm: np.ndarray) -> np.ndarray:
         """The distance between scan lines, which in a fan grows with the depth.
 
@@ -154,20 +162,18 @@ class Profiles:
         is_taken &= wanted < self.line_counts[frames, None]
         return np.where(is_taken, values[frames[:, None], np.where(is_taken, wanted, 0)], np.nan)
 
-    def edges(
-        self, depths_mm: np.ndarray, frames: np.ndarray, lasts: np.ndarray, way: int, counts: np.ndarray, rounded: int = 1
-    ) -> Edges:
-        """Fit a line to each of some stretches of contour, near its end.
+    def edges(self, depths_mm: np.ndarray, stretches: Stretches, way: int, fit: tuple[int, int]) -> Edges:
+        """Fit a line to each of some stretches of contour, near one end.
 
         Args:
             depths_mm: (frames, scan lines), such as `floor_mm`.
-            frames: Each stretch's frame.
-            lasts: Its scan line at that end.
-            way: 1 if the rest of it lies on higher scan lines, or else -1.
-            counts: Its length in scan lines.
+            stretches: Of that contour.
+            way: 1 for their first ends, or -1 for their last.
+            fit: The range of scan lines to use, counted from that end.
         """
-        near_mm = self.beside(depths_mm, frames, lasts, way, counts.clip(0, SIDE_LINES + rounded))
-        near_mm[:, :rounded] = np.nan
+        frames, lasts = stretches.frames, stretches.ends(way)
+        near_mm = self.beside(depths_mm, frames, lasts, way, stretches.counts.clip(0, fit[1]))
+        near_mm[:, : fit[0]] = np.nan
         offsets = np.where(np.isnan(near_mm), np.nan, np.arange(near_mm.shape[1]) + 0.5)
         middles, levels_mm = row_means(offsets), row_means(near_mm)
         offsets -= middles[:, None]

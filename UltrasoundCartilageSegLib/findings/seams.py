@@ -10,42 +10,57 @@ from .profiles import SIDE_LINES, Edges, Profiles, row_means
 from .sightings import Sightings
 from .stretches import SHORTEST_LINES, Stretches
 
+# Each of these is a range of scan lines, counted from an edge, to which a straight line is fitted.
+_FLOOR_FIT = (1, 9)  # the outermost may hold the echo of a broken face
+_RIM_FIT = (1, 5)  # short enough to follow a rim that rounds off
+_TOP_FIT = (3, 13)  # the top of a band is rounded off further than the bone under it
+_BARE_SHARE = 0.3  # of a side's scan lines; with a band on fewer, it is bare
 _PLAIN_STRENGTH = 0.6  # of the usual echo; a weaker one may be a tendon, or the edge of a shadow
+_PLAIN_SURE_SHARE = 0.4  # of a side's scan lines; with no band to go by, the network must vouch for so many
+_BEND_SHARE = 0.2  # of the angle between two sides, by which their mean direction may be wrong
 
 Facing = tuple[Edges, Edges]  # on the left and on the right
 
 
 @dataclass(frozen=True, eq=False)
 class Seams:
-    """Each array has one value for each pair of neighbouring stretches."""
+    """Each array has one row for each pair of neighbouring stretches. Angles are in radians."""
 
     profiles: Profiles
     left: Stretches
     right: Stretches
-    rounded: int = 3
+    top_fit: tuple[int, int] = _TOP_FIT
+
+    @property
+    def holes(self) -> Stretches:
+        """The scan lines between the two, which may be none."""
+        return Stretches(self.left.frames, self.left.lasts + 1, self.right.firsts - 1)
 
     @cached_property
     def floors(self) -> Facing:
         """The bone's edges."""
-        return self._facing(self.profiles.floor_mm)
+        return self._facing(self.profiles.floor_mm, _FLOOR_FIT)
 
     @cached_property
     def tops(self) -> Facing:
-        """The outer surface's edges."""
-        left, right = self._sides
-        return (
-            self.profiles.edges(self.profiles.top_mm, left.frames, left.lasts, -1, left.counts, self.rounded),
-            self.profiles.edges(self.profiles.top_mm, right.frames, right.firsts, 1, right.counts, self.rounded),
-        )
+        """The outer surface's edges, which are the bone's where there is no band."""
+        pairs = zip(self._facing(self.profiles.top_mm, self.top_fit), self.floors, self.has_band.T, strict=True)
+        left, right = (Edges(*np.where(has_band, top, floor))._replace(frames=top.frames) for top, floor, has_band in pairs)
+        return left, right
+
+    @cached_property
+    def has_band(self) -> np.ndarray:
+        """(seams, 2) whether each side has cartilage on it."""
+        return self.beside(self.profiles.floor_mm > self.profiles.top_mm, SIDE_LINES) > _BARE_SHARE
 
     @cached_property
     def is_bare(self) -> np.ndarray:
-        """(seams, 2) whether each side lacks the tissue."""
-        return self.beside(self.profiles.is_covered, SIDE_LINES) < 0.3
+        """(seams, 2) whether each side lacks the scanned tissue."""
+        return self.beside(self.profiles.is_covered, SIDE_LINES) <= _BARE_SHARE
 
     @cached_property
     def thickness_mm(self) -> np.ndarray:
-        """(seams, 2) of the tissue at each edge."""
+        """(seams, 2) of the band at each edge."""
         pairs = zip(self.tops, self.floors, strict=True)
         return np.column_stack([floor.depths_mm - top.depths_mm for top, floor in pairs])
 
@@ -58,20 +73,19 @@ class Seams:
 
     @cached_property
     def angles(self) -> np.ndarray:
-        """(seams, 2) of each side's descent, on whichever interface runs more evenly there."""
+        """(seams, 2) of each side's descent to the right: the bone's, unless that is far less even."""
         return np.column_stack(
             [
-                np.where(top.misfits_mm < floor.misfits_mm / 2, top.angles, near.angles)
-                for top, floor, near in zip(self.tops, self.floors, self._facing(self.profiles.floor_mm, 7), strict=True)
+                np.where(top.misfits_mm < floor.misfits_mm / 2, top.angles, floor.angles)
+                for top, floor in zip(self.tops, self.floors, strict=True)
             ]
         )
 
     @cached_property
     def dives(self) -> np.ndarray:
-        """(seams, 2) each side's steepest descent into the seam, in radians, as a rounded rim has it."""
-        floors = self._facing(self.profiles.floor_mm, SHORTEST_LINES)
-        interfaces = [[each.angles for each in edges] for edges in (floors, self.floors, self.tops)]
-        return (np.transpose(interfaces) * np.c_[[1, -1]]).max(2)
+        """(seams, 2) each side's steepest descent into the seam."""
+        fits = (self._facing(self.profiles.floor_mm, _RIM_FIT), self.floors, self.tops)
+        return (np.transpose([[each.angles for each in edges] for edges in fits]) * np.c_[[1, -1]]).max(2)
 
     def beside(self, values: np.ndarray, count: int = SHORTEST_LINES) -> np.ndarray:
         """(seams, 2) the mean of something on each side.
@@ -80,11 +94,10 @@ class Seams:
             values: (frames, scan lines).
             count: Over at most so many scan lines from the edge.
         """
-        left, right = self._sides
         return np.column_stack(
             [
                 row_means(self.profiles.beside(values, side.frames, edge, way, side.counts.clip(0, count)))
-                for side, edge, way in ((left, left.lasts, -1), (right, right.firsts, 1))
+                for side, edge, way in self._ends
             ]
         )
 
@@ -97,19 +110,20 @@ class Seams:
         angle = self.angles.mean(1)
         return (edges[1].depths_mm - edges[0].depths_mm) * np.cos(angle) - self.width_mm * np.sin(angle)
 
-    def sightings(self, kinds: np.ndarray, is_by_floor: np.ndarray, holes_mm: np.ndarray) -> Sightings:
+    def sightings(self, kinds: np.ndarray, is_through: np.ndarray) -> Sightings:
         """Every seam, in three dimensions.
 
         Args:
             kinds: Of each.
-            is_by_floor: Whether the bone shows its size better than the outer surface does.
-            holes_mm: As in `Sightings`.
+            is_through: Whether it parts the bone and the tissue alike. The bone then shows its size best.
         """
         tops, beams, across = self._placed(self.tops)
-        shown = np.where(is_by_floor[:, None, None], self._placed(self.floors)[0], tops)
+        shown = np.where(is_through[:, None, None], self._placed(self.floors)[0], tops)
         angles = self.angles[..., None]
-        misfits_mm = [np.hypot(left.misfits_mm, right.misfits_mm) for left, right in (self.floors, self.tops)]
+        floor_misfit_mm, top_misfit_mm = (np.hypot(a.misfits_mm, b.misfits_mm) for a, b in (self.floors, self.tops))
         difference_mm = self.drops_mm(self.floors) - self.drops_mm(self.tops)
+        bends = np.abs(self.angles[:, 0] - self.angles[:, 1])
+        floor_angle, top_angle = ((a.angles + b.angles) / 2 for a, b in (self.floors, self.tops))
         return Sightings(
             frames=self.left.frames,
             kinds=kinds,
@@ -118,29 +132,28 @@ class Seams:
             between=shown[:, 1] - shown[:, 0],
             tangents=unit((across * np.cos(angles) + beams * np.sin(angles)).sum(1)),
             beams=unit(beams.sum(1)),
-            holes_mm=holes_mm,
-            doubts_mm=np.where(is_by_floor, np.hypot(misfits_mm[0], difference_mm / 2), misfits_mm[1]),
+            holes_mm=np.where(is_through, self.width_mm, np.nan),
+            doubts_mm=np.where(is_through, np.hypot(floor_misfit_mm, difference_mm / 2), top_misfit_mm),
+            bends=bends,
+            turns=np.hypot(_BEND_SHARE * bends, floor_angle - top_angle),
             is_plain=self._is_plain,
-            bends=np.abs(self.angles[:, 0] - self.angles[:, 1]),
         )
 
     @property
     def _is_plain(self) -> np.ndarray:
-        """A side is known to be bone by a strong echo, and by a band on it or the network's word."""
-        profiles = self.profiles
-        is_known = (self.thickness_mm.max(1) > 0) | (self.beside(profiles.is_sure, 2 * SIDE_LINES).min(1) > 0.4)
-        return is_known & (self.beside(profiles.strength, SIDE_LINES).min(1) > _PLAIN_STRENGTH)
+        """Whether both sides are known to be bone: by strong echoes, and by a band or the network's word."""
+        is_vouched = self.beside(self.profiles.is_sure, 2 * SIDE_LINES).min(1) > _PLAIN_SURE_SHARE
+        is_strong = self.beside(self.profiles.strength, SIDE_LINES).min(1) > _PLAIN_STRENGTH
+        return is_strong & (self.has_band.any(1) | is_vouched)
 
     @property
-    def _sides(self) -> tuple[Stretches, Stretches]:
-        return self.left, self.right
+    def _ends(self) -> tuple[tuple[Stretches, np.ndarray, int], ...]:
+        """Each side, with its scan line at the seam and the way from there into it."""
+        return (self.left, self.left.lasts, -1), (self.right, self.right.firsts, 1)
 
-    def _facing(self, depths_mm: np.ndarray, most: int | None = None) -> Facing:
-        left, right = self._sides
-        return (
-            self.profiles.edges(depths_mm, left.frames, left.lasts, -1, left.counts.clip(0, most)),
-            self.profiles.edges(depths_mm, right.frames, right.firsts, 1, right.counts.clip(0, most)),
-        )
+    def _facing(self, depths_mm: np.ndarray, fit: tuple[int, int]) -> Facing:
+        left, right = (self.profiles.edges(depths_mm, side, way, fit) for side, _, way in self._ends)
+        return left, right
 
     def _placed(self, edges: Facing) -> list[np.ndarray]:
         """(seams, 2, 3) points, beams and directions across them."""

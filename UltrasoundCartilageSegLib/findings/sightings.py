@@ -13,6 +13,7 @@ class Kind(IntEnum):
     LESION = 1  # the cartilage is missing, thinner or lifted, on bone that runs on
     OPEN_END = 2  # the surface stops, and nothing is seen beyond
     JOINT_LINE = 3  # the surface dives under another bone
+    EXPLAINED = 4  # by a shadow, by a slope that faces away from the beam, or by the cartilage's natural edge
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +30,7 @@ class Sightings:
     holes_mm: np.ndarray  # the width in which nothing is seen; NaN if that says nothing of a gap
     doubts_mm: np.ndarray  # of the step, from how unevenly the sides run and how their interfaces differ
     bends: np.ndarray  # the angle in radians between the sides' directions
+    turns: np.ndarray  # the angle by which `tangents` may be wrong
     is_plain: np.ndarray  # whether both sides are seen well enough to measure it
 
     def __len__(self) -> int:

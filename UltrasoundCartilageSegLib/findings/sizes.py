@@ -16,7 +16,6 @@ _SLANT_MM = 0.6  # and by more when the edges cross the beam's thickness at a sl
 _LEAST_STEP_ERROR_MM = 0.2  # about the depth of an echo
 _LEAST_GAP_ERROR_MM = 0.4  # about the width of a beam
 _ERROR_SHARE = 0.04  # of either size; an error of 2° in the surface's direction gives nearly this
-_BEND_SHARE = 0.2  # of the angle between the sides, by which their mean direction may be wrong
 _DOUBT_RATIO = 1.5  # times a sighting's own doubt, which is about one standard deviation
 
 
@@ -50,7 +49,7 @@ def measure(near: Sightings, along: np.ndarray, limits: Limits) -> tuple[Size, S
     near, normals, sines = near.at(is_usable), normals[is_usable], sines[is_usable]
     across = unit(near.tangents - np.outer(near.tangents @ along, along))
     rises_mm, gaps_mm = (near.between * normals).sum(1), (near.between * across).sum(1)
-    turns = _ERROR_SHARE + _BEND_SHARE * near.bends
+    turns = np.hypot(_ERROR_SHARE, near.turns)
     step_errors_mm = np.linalg.norm([_DOUBT_RATIO * near.doubts_mm, turns * near.chords_mm], axis=0)
     step = _agreed(np.abs(rises_mm), step_errors_mm, _LEAST_STEP_ERROR_MM)
     # The beam's thickness smears the top of a flap, which lowers it.

@@ -35,6 +35,14 @@ class Stretches(NamedTuple):
         """Each one's number of scan lines."""
         return self.lasts - self.firsts + 1
 
+    def ends(self, way: int) -> np.ndarray:
+        """Each one's scan line at one end.
+
+        Args:
+            way: 1 for the first, from which the rest lies on higher scan lines, or -1 for the last.
+        """
+        return self.firsts if way > 0 else self.lasts
+
     def at(self, chosen: np.ndarray) -> "Stretches":
         """Some of them.
 

@@ -131,7 +131,7 @@ class Findings:
             name: "step" or "gap".
         """
         sizes_mm, errors_mm = self._along_lines(f"{name}_mm"), self._along_lines(f"{name}_uncertainty_mm")
-        if not len(sizes_mm) or np.isfinite(sizes_mm).mean() < 0.7:
+        if not len(sizes_mm) or self.suspects or np.isfinite(sizes_mm).mean() < 0.7:
             return None, None
         index = np.nanargmax(sizes_mm)
         if (self._along_lines(f"{name}_at_least_mm") > sizes_mm[index] + errors_mm[index]).any():

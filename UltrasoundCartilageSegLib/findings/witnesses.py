@@ -37,8 +37,16 @@ def cross_checked(
     share, is_denied = np.full(len(sightings), np.nan), np.zeros(len(sightings), bool)
     share[is_lesion] = _confirmed_share(sightings.at(is_lesion), profiles, limits)
     is_denied[is_fracture] = _is_spanned(sightings.at(is_fracture), profiles, is_continuous, limits)
-    checked = replace(sightings, is_plain=sightings.is_plain & ~(is_lesion & np.isnan(share)))
-    return checked.at(~(share < _CONFIRMING_SHARE) & ~is_denied)
+    is_alone = is_lesion & np.isnan(share)
+    is_denied |= (share < _CONFIRMING_SHARE) | (is_alone & ~_is_paired(sightings, is_lesion))
+    return replace(sightings, is_plain=sightings.is_plain & ~is_alone).at(~is_denied)
+
+
+def _is_paired(sightings: Sightings, is_lesion: np.ndarray) -> np.ndarray:
+    """Whether each one's frame shows a lesion from wall to wall, which the cartilage's natural edge is not."""
+    thinning = sightings.thickness_mm[:, 0] > sightings.thickness_mm[:, 1]
+    is_pit = is_lesion & (sightings.thickness_mm.min(1) == 0)
+    return np.isin(sightings.frames, np.intersect1d(*(sightings.frames[is_pit & each] for each in (thinning, ~thinning))))
 
 
 def _confirmed_share(lesions: Sightings, profiles: Profiles, limits: Limits) -> np.ndarray:

@@ -1,0 +1,67 @@
+"""Where a frame's surface stops for no reason, as at a break whose far side is out of view."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from .limits import Limits
+from .profiles import SIDE_LINES, Profiles, row_means
+from .sightings import Kind, Sightings
+from .stretches import Stretches
+
+_BORDER_LINES = 3  # a contour that ends this near the image's side has run out of view
+_FADING_LINES = 7  # about 1.5 mm; a broken edge's echo is gone within them
+_ABRUPT_LOSS = 0.6  # of the usual echo, lost over those; a surface that turns away fades more slowly
+_DIVING_RAD = np.radians(28)  # a surface that descends more steeply may be turning away from the beam
+_LIT_SHARE = 0.8  # of the overlying tissue's brightness before the end; beyond a darker one, the image fades
+_LEAST_SURE_LINES = 20  # about 5 mm; a shorter stretch may be something else
+
+
+def find_open_ends(profiles: Profiles, whole: Stretches, limits: Limits) -> Iterator[Sightings]:
+    """The open ends on the frames' left, and then those on their right.
+
+    Args:
+        profiles: The frames.
+        whole: Along which their surface runs on.
+        limits: They say how steep a surface may be and still be seen.
+    """
+    for way in (1, -1):
+        outermost = whole.at(np.diff(whole.frames[::way], prepend=-1)[::way] != 0)
+        outermost = outermost.at(_is_open(profiles, outermost, way, limits))
+        frames, lines = outermost.frames, outermost.ends(way)
+        points, beams, across = profiles.placed(frames, lines, profiles.top_mm[frames, lines])
+        unknown = np.full(len(frames), np.nan)
+        yield Sightings(
+            frames=frames,
+            kinds=np.full(len(frames), Kind.OPEN_END),
+            edges=np.stack([points, points], 1),
+            thickness_mm=np.zeros((len(frames), 2)),
+            between=np.zeros_like(points),
+            tangents=across,
+            beams=beams,
+            holes_mm=unknown,
+            doubts_mm=unknown,
+            bends=unknown,
+            turns=unknown,
+            is_plain=np.zeros(len(frames), bool),
+        )
+
+
+def _is_open(profiles: Profiles, stretches: Stretches, way: int, limits: Limits) -> np.ndarray:
+    frames, lines = stretches.frames, stretches.ends(way)
+
+    def mean(values: np.ndarray, towards: int) -> np.ndarray:
+        return row_means(profiles.beside(values, frames, lines, towards, SIDE_LINES))
+
+    dives = -way * profiles.edges(profiles.floor_mm, stretches, way, (1, SIDE_LINES)).angles
+    faded = np.nanmin(profiles.beside(profiles.strength, frames, lines, -way, _FADING_LINES), 1)
+    return (
+        (np.minimum(lines, profiles.line_counts[frames] - 1 - lines) >= _BORDER_LINES)
+        & (dives < _DIVING_RAD)
+        & (dives > -np.radians(limits.steepest_deg))
+        & (mean(profiles.strength, way) - faded > _ABRUPT_LOSS)
+        & (mean(profiles.is_covered, way) > 0.5)
+        & (stretches.sums(profiles.is_sure) >= _LEAST_SURE_LINES)
+        & (mean(profiles.is_shadow, -way) < 0.5)
+        & ~(mean(profiles.brightness, -way) < _LIT_SHARE * mean(profiles.brightness, way))
+    )
