@@ -1,5 +1,6 @@
 """What single frames show: where the surface runs on, and each place where it does not."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +25,7 @@ _DIVING_RAD = np.radians(35)  # a surface that descends so steeply may be turnin
 _BEND_RAD = np.radians(30)  # if the surface beyond it is turned by more, it is no fragment of the same curve
 _STEEPEST_SIDE_RAD = np.radians(50)  # beyond it, a surface's echo comes and goes
 _ROUNDING_RAD = np.radians(22)  # a rim that descends so steeply may run on as a wall, as into a fossa
+_HIGHEST_RIDGE_MM = 2.5  # of a joint surface, as a slanted beam shows it
 _BESIDE_LINES = 2  # a stretch shows nothing about this many scan lines at an end
 
 
@@ -85,9 +87,11 @@ def _is_step(seams: Seams, limits: Limits) -> np.ndarray:
     misfit_mm = np.hypot(*(each.misfits_mm for each in seams.floors))
     jump_mm = profiles.beside(jumps_mm(profiles.floor_mm), holes.frames, holes.firsts - 1, 1, holes.counts + 2)
     is_sharp = np.nanmax(jump_mm * way[:, None], 1, initial=0) > _SHARP_SHARE * size_mm
+    is_supported = top_mm * way > np.maximum(_SUPPORT_SHARE * size_mm, _SIGHTED_SHARE * limits.least_step_mm)
+    is_clean = (size_mm > 0.9) & (misfit_mm < 0.1) & (np.abs(seams.rounding) < 0.2) & (seams.width_mm < 0.6)
     return (
         (size_mm >= least_mm + ~is_alone * _MISFITS * misfit_mm)
-        & (top_mm * way > np.maximum(_SUPPORT_SHARE * size_mm, _SIGHTED_SHARE * limits.least_step_mm))
+        & (is_supported | is_clean)
         & (is_sharp | (holes.sums(np.isnan(profiles.floor_mm)) > 0))
     )
 
@@ -114,12 +118,17 @@ def _interruptions(seams: Seams, is_step: np.ndarray, is_open: np.ndarray, limit
     steepest, bends = np.abs(seams.angles).max(1), np.abs(seams.angles[:, 0] - seams.angles[:, 1])
     is_turning = (dives.max(1) > _DIVING_RAD) & (np.abs(dives.sum(1)) > _BEND_RAD)
     is_steep = (steepest > _STEEPEST_SIDE_RAD) | ((steepest > _DIVING_RAD) & (bends > _BEND_RAD))
-    is_wall = ~seams.has_band.all(1) & (upper_dive > _ROUNDING_RAD) & _could_slope(seams)
+    least_dive = np.where(is_lower_bare & (np.abs(drop_mm) > 5), _ROUNDING_RAD / 2, _ROUNDING_RAD)
+    is_wall = ~seams.has_band.all(1) & (upper_dive > least_dive) & _could_slope(seams)
+    rounding = np.where(np.abs(drop_mm) < _HIGHEST_RIDGE_MM, seams.rounding, 0)
+    is_wall |= (rounding > _ROUNDING_RAD) & (seams.width_mm < limits.least_gap_mm)
     is_shadow = is_open & (holes.sums(profiles.is_shadow) > holes.counts / 2)
     is_joint_line = is_turning & (lower_dive > upper_dive) & (np.abs(drop_mm) > limits.excluded_step_mm)
     is_fracture = (is_through | is_bed) & ~(is_turning | is_steep | is_wall | is_shadow)
     kinds = np.select([is_joint_line, is_fracture], [Kind.JOINT_LINE, Kind.FRACTURE], Kind.EXPLAINED)
-    return seams.sightings(kinds, is_through).at(is_step | is_open)
+    every = seams.sightings(kinds, is_through)
+    is_plain = every.is_plain & (rounding < _ROUNDING_RAD / 2) & (every.doubts_mm < 0.5)
+    return replace(every, is_plain=is_plain).at(is_step | is_open)
 
 
 def _could_slope(seams: Seams) -> np.ndarray:

@@ -13,14 +13,14 @@ def chains(points: np.ndarray, link_mm: float, shortest_mm: float) -> list[np.nd
         link_mm: Points this close belong to one group.
         shortest_mm: A group that spans less is left out.
     """
-    if len(points) < 2:
+    if not len(points):
         return []
     pairs = cKDTree(points).query_pairs(link_mm, output_type="ndarray")
     graph = coo_array((np.ones(len(pairs), bool), tuple(pairs.T)), shape=(len(points),) * 2)
     count, labels = csgraph.connected_components(graph, directed=False)
     found = []
     for group in (np.flatnonzero(labels == label) for label in range(count)):
-        if len(group) > 1 and np.ptp(along_mm := points[group] @ longest_axis(points[group])) >= shortest_mm:
+        if np.ptp(along_mm := points[group] @ longest_axis(points[group])) >= shortest_mm:
             found.append(group[np.argsort(along_mm)])
     return found
 

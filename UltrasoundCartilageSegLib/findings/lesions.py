@@ -4,6 +4,8 @@ The beam's thickness smears such a wall over a millimetre or two, so it is sough
 step in the bone's echo is.
 """
 
+from dataclasses import replace
+
 import numpy as np
 from scipy import ndimage
 
@@ -16,6 +18,7 @@ from .stretches import SHORTEST_LINES, Stretches, jumps_mm, shifted
 _HALF_SPAN = 3  # scan lines to either side of a wall, over which it may be smeared
 _SIDE_LINES = 7  # beyond those, that give each side's course
 _LEAST_EDGE = 0.55  # of the band's usual contrast at its top; with less, dark tissue may continue it
+_BARE_EDGE = 0.55
 _TAPER_SHARE = 0.75  # of its thickness further in; cartilage that ends thinner than this tapers out naturally
 _STEEPEST_RAD = np.radians(45)  # on a steeper surface, the bone's echo smears into the band
 
@@ -54,8 +57,12 @@ def find_lesions(profiles: Profiles, bones: Stretches, least_mm: float) -> tuple
         & (np.abs(np.diff(seams.thickness_mm)[:, 0]) > least_mm)
         & ~is_tapering
         & ~is_rim
+        & (np.where(seams.has_band, 1, seams.beside(profiles.top_strength)).min(1) > _BARE_EDGE)
     )
     every = seams.sightings(np.full(len(frames), Kind.LESION), np.zeros(len(frames), bool))
+    thin_mm, thick_mm = np.sort(seams.thickness_mm).T
+    is_high = seams.has_band.all(1) & (thick_mm > np.maximum(1.8 * thin_mm, thin_mm + 1.2))
+    every = replace(every, is_plain=is_high & (seams.beside(profiles.top_strength).min(1) > 0.7))
     walls = Stretches(frames, lines - _HALF_SPAN, lines + _HALF_SPAN - 1).at(is_wall)
     return every.at(is_wall), walls.mask(heights_mm.shape)
 

@@ -10,6 +10,9 @@ from .sightings import Kind, Sightings
 from .sizes import measure
 from .verdict import Doubt, FractureLine, Suspect
 
+DBG=[]
+_LEN=4.0
+_SUS=0.7
 _STATION_MM = 1.0  # between the points at which a line is measured
 _LEAST_REACH_MM = 2.0  # sightings this near a station count there; more would blur a changing step
 _REACH_IN_SPACINGS = 1.3  # of the frames, where that is more, so that the frames on both sides count
@@ -37,13 +40,17 @@ def trace_breaks(
         limits: The sizes that count.
     """
     reach_mm = max(_LEAST_REACH_MM, _REACH_IN_SPACINGS * frame_gap_mm)
+    least_frames = np.clip(_LEN / max(frame_gap_mm, 1e-3), 4, 12)
     breaks = sightings.at(np.isin(sightings.kinds, (Kind.FRACTURE, Kind.LESION)))
     places, lines, suspects = _agreed_places(breaks, sightings, courses, reach_mm), [], []
     for chain in chains(places, _LINK_IN_REACHES * reach_mm, 0):
-        own = breaks.at(cKDTree(places[chain]).query(breaks.middles)[0] < reach_mm)
-        if line := _measured(places[chain], own, reach_mm, limits):
+        near = sightings.at(cKDTree(places[chain]).query(sightings.middles)[0] < reach_mm)
+        own = near.at(near.kinds <= Kind.LESION)
+        explaining = len(np.setdiff1d(near.frames[near.kinds >= Kind.JOINT_LINE], own.frames))
+        is_certain = len(set(own.frames[own.is_plain])) >= max(least_frames, explaining)
+        if is_certain and (line := _measured(places[chain], own, reach_mm, limits)):
             lines.append(line)
-        elif _is_notable(own, limits):
+        elif _is_notable(own, explaining, least_frames, limits):
             suspects.append(Suspect(places[chain], Doubt.OUT_OF_LINE))
     places = _agreed_places(sightings.at(sightings.kinds == Kind.OPEN_END), sightings, courses, reach_mm)
     ends = chains(places, _LINK_IN_REACHES * reach_mm, _SHORTEST_END_MM)
@@ -69,10 +76,12 @@ def _agreed_places(own: Sightings, every: Sightings, courses: Courses, reach_mm:
     return np.reshape(places, (-1, 3))
 
 
-def _is_notable(own: Sightings, limits: Limits) -> bool:
+def _is_notable(own: Sightings, explaining, least_frames, limits: Limits) -> bool:
     """Whether a place that could not be measured may hold what a clear scan excludes."""
-    is_large = np.linalg.norm(own.between, axis=1) > limits.excluded_step_mm
-    return len(set(own.frames[is_large])) >= _LEAST_SUSPECT_FRAMES
+    sizes_mm = np.where(own.kinds == Kind.LESION, np.ptp(own.thickness_mm, axis=1), np.linalg.norm(own.between, axis=1))
+    is_large = (sizes_mm > 0.9 * limits.excluded_step_mm) & (own.doubts_mm < 0.5)
+    global DBG; DBG.append((len(set(own.frames[is_large])), len(set(own.frames[is_large&own.is_plain])), int(explaining), round(float((own.kinds==1).mean()),1), round(float(np.ptp(own.middles@longest_axis(own.middles))),1)))
+    return len(set(own.frames[is_large])) >= max(least_frames * _SUS, explaining)
 
 
 def _steadied(places: np.ndarray, sizes: np.ndarray) -> np.ndarray:

@@ -40,6 +40,7 @@ def find_open_ends(profiles: Profiles, whole: Stretches, limits: Limits) -> Iter
             tangents=across,
             beams=beams,
             holes_mm=unknown,
+            dim_mm=unknown,
             doubts_mm=unknown,
             bends=unknown,
             turns=unknown,

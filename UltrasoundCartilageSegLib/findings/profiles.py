@@ -21,7 +21,7 @@ _FAINTEST_ECHO = 0.15  # of the usual strength; the network may vouch for an ech
 _SAME_ECHO_MM = 0.8  # the network's bone and the echo are one if they lie this near
 _THINNEST_BAND_MM = 0.3  # a thinner one is lost in the bone's echo
 _LEAST_CONTRAST = 1.5  # in units of speckle; the top of a paler band cannot be read from the image
-_FAINT_SHARE = 0.6  # of the contrast in the scan's clearer frames; under it the beam is tilted or weak
+_FAINT_SHARE = 0.6  # of the contrast that is usual in the scan; under it the beam is tilted or weak
 
 
 class Edges(NamedTuple):
@@ -83,7 +83,7 @@ class Profiles:
         contrast = np.array([each.echoes.contrast if each.echoes else np.nan for each in contours])
         is_faint = np.zeros(len(contours), bool)
         if tissue.inner is not None and (contrast > 0).any():
-            is_faint = contrast < _FAINT_SHARE * np.quantile(contrast[contrast > 0], 0.75)
+            is_faint = contrast < _FAINT_SHARE * np.median(contrast[contrast > 0])
         seen = _Reading(top_mm, echo_mm, strength, echo_mm - top_mm > _THINNEST_BAND_MM)
         if tissue.inner is None:
             seen = seen._replace(top_mm=echo_mm, is_covered=np.isfinite(echo_mm))

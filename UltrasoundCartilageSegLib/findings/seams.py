@@ -13,6 +13,8 @@ from .stretches import SHORTEST_LINES, Stretches
 # Each of these is a range of scan lines, counted from an edge, to which a straight line is fitted.
 _FLOOR_FIT = (1, 9)  # the outermost may hold the echo of a broken face
 _RIM_FIT = (1, 5)  # short enough to follow a rim that rounds off
+_NEAR_FIT = (0, 4)  # about the last millimetre
+_FAR_FIT = (4, 12)  # and the two before it
 _TOP_FIT = (3, 13)  # the top of a band is rounded off further than the bone under it
 _BARE_SHARE = 0.3  # of a side's scan lines; with a band on fewer, it is bare
 _PLAIN_STRENGTH = 0.6  # of the usual echo; a weaker one may be a tendon, or the edge of a shadow
@@ -87,6 +89,13 @@ class Seams:
         fits = (self._facing(self.profiles.floor_mm, _RIM_FIT), self.floors, self.tops)
         return (np.transpose([[each.angles for each in edges] for edges in fits]) * np.c_[[1, -1]]).max(2)
 
+    @cached_property
+    def rounding(self) -> np.ndarray:
+        """How much more steeply the sides descend at the seam than further out, as on a ridge's flank."""
+        near, far = (self._facing(self.profiles.floor_mm, fit) for fit in (_NEAR_FIT, _FAR_FIT))
+        steeper = np.mean([inner.angles - outer.angles for inner, outer in zip(near, far, strict=True)], 0)
+        return np.nan_to_num(steeper) * np.sign(self.drops_mm(self.floors))
+
     def beside(self, values: np.ndarray, count: int = SHORTEST_LINES) -> np.ndarray:
         """(seams, 2) the mean of something on each side.
 
@@ -124,6 +133,7 @@ class Seams:
         difference_mm = self.drops_mm(self.floors) - self.drops_mm(self.tops)
         bends = np.abs(self.angles[:, 0] - self.angles[:, 1])
         floor_angle, top_angle = ((a.angles + b.angles) / 2 for a, b in (self.floors, self.tops))
+        holes, is_dim = self.holes, self.profiles.is_likely & self.profiles.is_covered
         return Sightings(
             frames=self.left.frames,
             kinds=kinds,
@@ -133,6 +143,7 @@ class Seams:
             tangents=unit((across * np.cos(angles) + beams * np.sin(angles)).sum(1)),
             beams=unit(beams.sum(1)),
             holes_mm=np.where(is_through, self.width_mm, np.nan),
+            dim_mm=self.width_mm * holes.sums(is_dim) / np.maximum(holes.counts, 1),
             doubts_mm=np.where(is_through, np.hypot(floor_misfit_mm, difference_mm / 2), top_misfit_mm),
             bends=bends,
             turns=np.hypot(_BEND_SHARE * bends, floor_angle - top_angle),
@@ -142,9 +153,11 @@ class Seams:
     @property
     def _is_plain(self) -> np.ndarray:
         """Whether both sides are known to be bone: by strong echoes, and by a band or the network's word."""
-        is_vouched = self.beside(self.profiles.is_sure, 2 * SIDE_LINES).min(1) > _PLAIN_SURE_SHARE
-        is_strong = self.beside(self.profiles.strength, SIDE_LINES).min(1) > _PLAIN_STRENGTH
-        return is_strong & (self.has_band.any(1) | is_vouched)
+        profiles = self.profiles
+        sure, likely = (self.beside(each, 2 * SIDE_LINES) for each in (profiles.is_sure, profiles.is_likely))
+        strength, is_vouched = self.beside(profiles.strength, SIDE_LINES), sure > _PLAIN_SURE_SHARE
+        is_known = is_vouched | self.has_band.any(1, keepdims=True) | ((likely > 0.7) & (strength > 0.8))
+        return ((is_known & (strength > _PLAIN_STRENGTH)) | (is_vouched & self.has_band)).all(1)
 
     @property
     def _ends(self) -> tuple[tuple[Stretches, np.ndarray, int], ...]:

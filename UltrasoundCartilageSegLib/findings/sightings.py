@@ -28,6 +28,7 @@ class Sightings:
     tangents: np.ndarray  # (sightings, 3) the two sides' mean direction
     beams: np.ndarray  # (sightings, 3)
     holes_mm: np.ndarray  # the width in which nothing is seen; NaN if that says nothing of a gap
+    dim_mm: np.ndarray  # the part of that width which may hold tissue, too dim or short to be a side
     doubts_mm: np.ndarray  # of the step, from how unevenly the sides run and how their interfaces differ
     bends: np.ndarray  # the angle in radians between the sides' directions
     turns: np.ndarray  # the angle by which `tangents` may be wrong

@@ -64,6 +64,7 @@ def measure(near: Sightings, along: np.ndarray, limits: Limits) -> tuple[Size, S
     shaded_mm = rises_mm * (near.beams * across).sum(1) / (near.beams * normals).sum(1)
     hidden_mm = np.where(is_closed, np.clip(shaded_mm, 0, gaps_mm.clip(0)), 0)
     slant_mm = np.where(is_closed, 0, _SLANT_MM * (1 - sines**2))
+    hidden_mm = np.maximum(hidden_mm, near.dim_mm * sines)
     gaps_mm = (gaps_mm - hidden_mm / 2 - slant_mm - _FADING_MM * ~is_closed).clip(0)
     parts_mm = [hidden_mm / 2, slant_mm, turns * np.abs(rises_mm), _DOUBT_RATIO * near.doubts_mm]
     gap_errors_mm = np.linalg.norm(parts_mm, axis=0)

@@ -38,8 +38,8 @@ def cross_checked(
     share[is_lesion] = _confirmed_share(sightings.at(is_lesion), profiles, limits)
     is_denied[is_fracture] = _is_spanned(sightings.at(is_fracture), profiles, is_continuous, limits)
     is_alone = is_lesion & np.isnan(share)
-    is_denied |= (share < _CONFIRMING_SHARE) | (is_alone & ~_is_paired(sightings, is_lesion))
-    return replace(sightings, is_plain=sightings.is_plain & ~is_alone).at(~is_denied)
+    is_denied |= (share < _CONFIRMING_SHARE) | (is_alone & ~sightings.is_plain & ~_is_paired(sightings, is_lesion))
+    return replace(sightings, is_plain=np.where(is_lesion, ~is_alone, sightings.is_plain)).at(~is_denied)
 
 
 def _is_paired(sightings: Sightings, is_lesion: np.ndarray) -> np.ndarray:
