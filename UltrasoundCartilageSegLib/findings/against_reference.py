@@ -7,13 +7,10 @@ from scipy.spatial import cKDTree
 
 from ..comparison.distances import Comparison
 from ..core.surface import Surface
-from .fracture import Assessment, with_marks
+from .chains import is_near
+from .fracture import SAME_INJURY_MM, Assessment, with_marks
 from .fragments import find_fragments
 from .verdict import Continuity, Doubt, Findings, Suspect
-
-_SAME_INJURY_MM = (
-    6.0  # a place that comes this near a measured break is off the reference because of that break
-)
 
 
 def assess_against(comparison: Comparison, findings: Findings, surface: Surface) -> Assessment:
@@ -27,8 +24,8 @@ def assess_against(comparison: Comparison, findings: Findings, surface: Surface)
         surface: The one that they are of, with its `continuity` map. It gains the map `fragment`.
     """
     found = find_fragments(comparison)
-    breaks = cKDTree(np.vstack([np.zeros((0, 3)), *(line.points for line in findings.lines)]))
-    places = [each for each in found.unexplained if breaks.query(each)[0].min() > _SAME_INJURY_MM]
+    broken = [line.points for line in findings.lines]
+    places = [each for each in found.unexplained if not is_near(each, broken, SAME_INJURY_MM).any()]
     findings = replace(
         findings,
         fragments=found.fragments,

@@ -26,6 +26,10 @@ _BEND_RAD = np.radians(30)  # if the surface beyond it is turned by more, it is 
 _STEEPEST_SIDE_RAD = np.radians(50)  # beyond it, a surface's echo comes and goes
 _ROUNDING_RAD = np.radians(22)  # a rim that descends so steeply may run on as a wall, as into a fossa
 _HIGHEST_RIDGE_MM = 2.5  # of a joint surface, as a slanted beam shows it
+_DEEPEST_BED_MM = 5.0  # that a missing fragment usually leaves; deeper bare bone is more often a fossa
+_STEEPEST_WALL_RAD = np.radians(80)  # of a fossa; a steeper drop is a break's
+_BLUR_MM = 0.5  # by which the beam's width draws two edges together
+_STRAIGHT_MM = 0.1  # the RMS misfit of two sides that run straight
 _BESIDE_LINES = 2  # a stretch shows nothing about this many scan lines at an end
 
 
@@ -88,7 +92,9 @@ def _is_step(seams: Seams, limits: Limits) -> np.ndarray:
     jump_mm = profiles.beside(jumps_mm(profiles.floor_mm), holes.frames, holes.firsts - 1, 1, holes.counts + 2)
     is_sharp = np.nanmax(jump_mm * way[:, None], 1, initial=0) > _SHARP_SHARE * size_mm
     is_supported = top_mm * way > np.maximum(_SUPPORT_SHARE * size_mm, _SIGHTED_SHARE * limits.least_step_mm)
-    is_clean = (size_mm > 0.9) & (misfit_mm < 0.1) & (np.abs(seams.rounding) < 0.2) & (seams.width_mm < 0.6)
+    # Real cartilage may have no sharp top to step, but no nucleus has a cliff between two straight sides.
+    is_clean = (size_mm > limits.excluded_step_mm - misfit_mm) & (misfit_mm < _STRAIGHT_MM)
+    is_clean &= (np.abs(seams.rounding) < _ROUNDING_RAD / 2) & (seams.width_mm < _SIGHTED_SHARE * limits.least_gap_mm)
     return (
         (size_mm >= least_mm + ~is_alone * _MISFITS * misfit_mm)
         & (is_supported | is_clean)
@@ -118,7 +124,7 @@ def _interruptions(seams: Seams, is_step: np.ndarray, is_open: np.ndarray, limit
     steepest, bends = np.abs(seams.angles).max(1), np.abs(seams.angles[:, 0] - seams.angles[:, 1])
     is_turning = (dives.max(1) > _DIVING_RAD) & (np.abs(dives.sum(1)) > _BEND_RAD)
     is_steep = (steepest > _STEEPEST_SIDE_RAD) | ((steepest > _DIVING_RAD) & (bends > _BEND_RAD))
-    least_dive = np.where(is_lower_bare & (np.abs(drop_mm) > 5), _ROUNDING_RAD / 2, _ROUNDING_RAD)
+    least_dive = np.where(is_lower_bare & (np.abs(drop_mm) > _DEEPEST_BED_MM), _ROUNDING_RAD / 2, _ROUNDING_RAD)
     is_wall = ~seams.has_band.all(1) & (upper_dive > least_dive) & _could_slope(seams)
     rounding = np.where(np.abs(drop_mm) < _HIGHEST_RIDGE_MM, seams.rounding, 0)
     is_wall |= (rounding > _ROUNDING_RAD) & (seams.width_mm < limits.least_gap_mm)
@@ -127,10 +133,11 @@ def _interruptions(seams: Seams, is_step: np.ndarray, is_open: np.ndarray, limit
     is_fracture = (is_through | is_bed) & ~(is_turning | is_steep | is_wall | is_shadow)
     kinds = np.select([is_joint_line, is_fracture], [Kind.JOINT_LINE, Kind.FRACTURE], Kind.EXPLAINED)
     every = seams.sightings(kinds, is_through)
-    is_plain = every.is_plain & (rounding < _ROUNDING_RAD / 2) & (every.doubts_mm < 0.5)
+    is_plain = every.is_plain & (rounding < _ROUNDING_RAD / 2) & ~every.is_doubtful
     return replace(every, is_plain=is_plain).at(is_step | is_open)
 
 
 def _could_slope(seams: Seams) -> np.ndarray:
+    """Whether a steep but unbroken wall could join the two edges."""
     left, right = seams.floors
-    return np.arctan2(np.abs(right.depths_mm - left.depths_mm), seams.width_mm + 0.5) < np.radians(80)
+    return np.arctan2(np.abs(right.depths_mm - left.depths_mm), seams.width_mm + _BLUR_MM) < _STEEPEST_WALL_RAD

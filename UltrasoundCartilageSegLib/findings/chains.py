@@ -1,5 +1,7 @@
 """Groups and orders points that lie along lines."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy.sparse import coo_array, csgraph
 from scipy.spatial import cKDTree
@@ -48,3 +50,15 @@ def spaced(points: np.ndarray, apart_mm: float) -> np.ndarray:
             chosen.append(index)
             is_free[tree.query_ball_point(point, apart_mm)] = False
     return np.array(chosen, int)
+
+
+def is_near(points: np.ndarray, places: Sequence[np.ndarray], reach_mm: float) -> np.ndarray:
+    """Whether each point lies near any of some places.
+
+    Args:
+        points: (points, 3) millimetres.
+        places: The points of each. There may be none.
+        reach_mm: How near.
+    """
+    tree = cKDTree(np.vstack([np.zeros((0, 3)), *places]))
+    return np.isfinite(tree.query(points, distance_upper_bound=reach_mm)[0])

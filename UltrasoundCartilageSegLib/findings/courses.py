@@ -53,8 +53,8 @@ class Courses:
             self.frames[np.concatenate(self._tree.query_ball_point(points, reach_mm)).astype(int)]
         )
 
-    def over(self, points: np.ndarray, normals: np.ndarray, limits: Limits) -> tuple[np.ndarray, np.ndarray]:
-        """Whether the frames run on past each point at all, and whether they do in two directions.
+    def over(self, points: np.ndarray, normals: np.ndarray, limits: Limits) -> np.ndarray:
+        """(2, points) whether the frames run on past each point at all, and whether they do in two directions.
 
         Args:
             points: (points, 3) on the surface.
@@ -79,4 +79,4 @@ class Courses:
             is_seen |= np.isfinite(first[:, 0])
             for second in directions[:index]:
                 is_crossed |= np.abs((first * second).sum(1)) < np.cos(np.radians(limits.least_turn_deg))
-        return is_seen, is_crossed
+        return np.array([is_seen, is_crossed])

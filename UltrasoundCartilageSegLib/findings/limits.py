@@ -10,8 +10,8 @@ class Limits:
     least_step_mm: float = 0.45  # reported as a break; real healthy cartilage is uneven by nearly this much
     least_lesion_mm: float = 0.7  # likewise in the cartilage alone, whose top is traced less exactly
     least_gap_mm: float = 0.8  # likewise; a narrower hole is about the beam's width
-    widest_step_range_mm: float = 0.5  # to either side; a step known less well is given as a lower bound
-    widest_gap_range_mm: float = 0.7  # likewise
+    widest_step_range_mm: float = 0.55  # to either side; a step known less well is given as a lower bound
+    widest_gap_range_mm: float = 0.75  # likewise
     widest_range_share: float = 0.15  # of either size, where that is more
     shortest_break_mm: float = 3.0  # a few bad contours can make a shorter one
     excluded_step_mm: float = 1.0  # by a clear scan; about twice what is reported, as noise can halve a step

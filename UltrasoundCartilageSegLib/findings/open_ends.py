@@ -7,9 +7,10 @@ import numpy as np
 from .limits import Limits
 from .profiles import SIDE_LINES, Profiles, row_means
 from .sightings import Kind, Sightings
-from .stretches import Stretches
+from .stretches import SHORTEST_LINES, Stretches
 
 _BORDER_LINES = 3  # a contour that ends this near the image's side has run out of view
+_WIDE_LINES = 16  # about 4 mm; across a narrower hole, the far side tells what it is
 _FADING_LINES = 7  # about 1.5 mm; a broken edge's echo is gone within them
 _ABRUPT_LOSS = 0.6  # of the usual echo, lost over those; a surface that turns away fades more slowly
 _DIVING_RAD = np.radians(28)  # a surface that descends more steeply may be turning away from the beam
@@ -18,7 +19,7 @@ _LEAST_SURE_LINES = 20  # about 5 mm; a shorter stretch may be something else
 
 
 def find_open_ends(profiles: Profiles, whole: Stretches, limits: Limits) -> Iterator[Sightings]:
-    """The open ends on the frames' left, and then those on their right.
+    """The open ends on the stretches' left, and then those on their right.
 
     Args:
         profiles: The frames.
@@ -26,9 +27,11 @@ def find_open_ends(profiles: Profiles, whole: Stretches, limits: Limits) -> Iter
         limits: They say how steep a surface may be and still be seen.
     """
     for way in (1, -1):
-        outermost = whole.at(np.diff(whole.frames[::way], prepend=-1)[::way] != 0)
-        outermost = outermost.at(_is_open(profiles, outermost, way, limits))
-        frames, lines = outermost.frames, outermost.ends(way)
+        is_apart = np.ones(len(whole.frames), bool)
+        is_apart[1:] = (np.diff(whole.frames) > 0) | (whole.firsts[1:] - whole.lasts[:-1] > _WIDE_LINES)
+        is_apart = is_apart if way > 0 else np.roll(is_apart, -1)
+        ending = whole.at(is_apart & _is_open(profiles, whole, way, limits))
+        frames, lines = ending.frames, ending.ends(way)
         points, beams, across = profiles.placed(frames, lines, profiles.top_mm[frames, lines])
         unknown = np.full(len(frames), np.nan)
         yield Sightings(
@@ -44,6 +47,7 @@ def find_open_ends(profiles: Profiles, whole: Stretches, limits: Limits) -> Iter
             doubts_mm=unknown,
             bends=unknown,
             turns=unknown,
+            is_drawn=np.ones(len(frames), bool),
             is_plain=np.zeros(len(frames), bool),
         )
 
@@ -54,11 +58,12 @@ def _is_open(profiles: Profiles, stretches: Stretches, way: int, limits: Limits)
     def mean(values: np.ndarray, towards: int) -> np.ndarray:
         return row_means(profiles.beside(values, frames, lines, towards, SIDE_LINES))
 
-    dives = -way * profiles.edges(profiles.floor_mm, stretches, way, (1, SIDE_LINES)).angles
+    fits = ((1, SIDE_LINES), (0, SHORTEST_LINES))
+    dives, last_dives = (-way * profiles.edges(profiles.floor_mm, stretches, way, fit).angles for fit in fits)
     faded = np.nanmin(profiles.beside(profiles.strength, frames, lines, -way, _FADING_LINES), 1)
     return (
         (np.minimum(lines, profiles.line_counts[frames] - 1 - lines) >= _BORDER_LINES)
-        & (dives < _DIVING_RAD)
+        & ((dives + last_dives) / 2 < _DIVING_RAD)
         & (dives > -np.radians(limits.steepest_deg))
         & (mean(profiles.strength, way) - faded > _ABRUPT_LOSS)
         & (mean(profiles.is_covered, way) > 0.5)

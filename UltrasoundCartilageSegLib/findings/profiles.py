@@ -15,6 +15,7 @@ from .stretches import Stretches
 
 _LINE_MM = 0.24  # between the scan lines that are kept, roughly; the bundled network traces no finer
 SIDE_LINES = 10  # of a contour beside an edge that give its course; more would take in the joint's curve
+LEAST_EDGE = 0.55  # of the band's usual contrast at its top; with less, dark tissue may continue it
 _SHADOW_SHARE = 0.6  # of the overlying tissue's usual brightness; where it is darker, no sound came
 _EDGE_SHARE = 0.5  # of the echo's strength nearby; the bone ends where it has fallen to this
 _FAINTEST_ECHO = 0.15  # of the usual strength; the network may vouch for an echo down to this
@@ -84,11 +85,12 @@ class Profiles:
         is_faint = np.zeros(len(contours), bool)
         if tissue.inner is not None and (contrast > 0).any():
             is_faint = contrast < _FAINT_SHARE * np.median(contrast[contrast > 0])
+        is_banded = (~is_faint & (contrast > _LEAST_CONTRAST) & (tissue.inner is not None))[:, None]
         seen = _Reading(top_mm, echo_mm, strength, echo_mm - top_mm > _THINNEST_BAND_MM)
         if tissue.inner is None:
             seen = seen._replace(top_mm=echo_mm, is_covered=np.isfinite(echo_mm))
         else:
-            seen = seen.with_top_of(drawn, is_faint | (contrast < _LEAST_CONTRAST))
+            seen = seen.with_top_of(drawn, ~is_banded[:, 0])
         best = seen.where_shown(drawn, is_sure & (tissue.inner is not None))
         is_read = np.isfinite(contrast)[:, None]
         best = _Reading(*(np.where(is_read, *pair) for pair in zip(best, drawn, strict=True)))
@@ -97,7 +99,7 @@ class Profiles:
             top_mm=np.where(is_covered, best.top_mm, best.floor_mm),
             floor_mm=best.floor_mm,
             strength=np.nan_to_num(best.strength),
-            top_strength=np.nan_to_num(top_strength, nan=1),
+            top_strength=np.where(is_banded, top_strength, 1),
             is_covered=is_covered,
             is_likely=is_likely,
             is_sure=is_sure,

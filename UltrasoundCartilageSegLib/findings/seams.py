@@ -19,6 +19,9 @@ _TOP_FIT = (3, 13)  # the top of a band is rounded off further than the bone und
 _BARE_SHARE = 0.3  # of a side's scan lines; with a band on fewer, it is bare
 _PLAIN_STRENGTH = 0.6  # of the usual echo; a weaker one may be a tendon, or the edge of a shadow
 _PLAIN_SURE_SHARE = 0.4  # of a side's scan lines; with no band to go by, the network must vouch for so many
+_LIKELY_SHARE = 0.7  # or think so many likely
+_FULL_STRENGTH = 0.8  # while their echo is this strong
+_DRAWN_SHARE = 0.3  # of them; if the network shows fewer, only the image shows that side
 _BEND_SHARE = 0.2  # of the angle between two sides, by which their mean direction may be wrong
 
 Facing = tuple[Edges, Edges]  # on the left and on the right
@@ -147,6 +150,7 @@ class Seams:
             doubts_mm=np.where(is_through, np.hypot(floor_misfit_mm, difference_mm / 2), top_misfit_mm),
             bends=bends,
             turns=np.hypot(_BEND_SHARE * bends, floor_angle - top_angle),
+            is_drawn=self.beside(self.profiles.is_likely, SIDE_LINES).min(1) > _DRAWN_SHARE,
             is_plain=self._is_plain,
         )
 
@@ -156,7 +160,7 @@ class Seams:
         profiles = self.profiles
         sure, likely = (self.beside(each, 2 * SIDE_LINES) for each in (profiles.is_sure, profiles.is_likely))
         strength, is_vouched = self.beside(profiles.strength, SIDE_LINES), sure > _PLAIN_SURE_SHARE
-        is_known = is_vouched | self.has_band.any(1, keepdims=True) | ((likely > 0.7) & (strength > 0.8))
+        is_known = is_vouched | self.has_band.any(1, keepdims=True) | ((likely > _LIKELY_SHARE) & (strength > _FULL_STRENGTH))
         return ((is_known & (strength > _PLAIN_STRENGTH)) | (is_vouched & self.has_band)).all(1)
 
     @property

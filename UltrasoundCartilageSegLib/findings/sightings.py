@@ -5,6 +5,8 @@ from enum import IntEnum
 
 import numpy as np
 
+_MOST_DOUBT_MM = 0.5  # in a step; beyond it, the two sides are seldom the same surface
+
 
 class Kind(IntEnum):
     """How a surface is interrupted."""
@@ -32,6 +34,7 @@ class Sightings:
     doubts_mm: np.ndarray  # of the step, from how unevenly the sides run and how their interfaces differ
     bends: np.ndarray  # the angle in radians between the sides' directions
     turns: np.ndarray  # the angle by which `tangents` may be wrong
+    is_drawn: np.ndarray  # whether the network shows both sides, and not the image alone
     is_plain: np.ndarray  # whether both sides are seen well enough to measure it
 
     def __len__(self) -> int:
@@ -54,6 +57,38 @@ class Sightings:
         return Sightings(
             *(np.concatenate([getattr(part, each.name) for part in (self, *others)]) for each in fields(self))
         )
+
+    @property
+    def frame_count(self) -> int:
+        """How many frames they come from."""
+        return len(np.unique(self.frames))
+
+    @property
+    def is_break(self) -> np.ndarray:
+        """Whether each has two sides, and nothing but an injury explains it."""
+        return np.isin(self.kinds, (Kind.FRACTURE, Kind.LESION))
+
+    @property
+    def is_explained(self) -> np.ndarray:
+        """Whether an intact joint could look so."""
+        return np.isin(self.kinds, (Kind.JOINT_LINE, Kind.EXPLAINED))
+
+    @property
+    def is_through(self) -> np.ndarray:
+        """Whether each parts the bone and the tissue alike, and is no joint line."""
+        return np.isfinite(self.holes_mm) & (self.kinds != Kind.JOINT_LINE)
+
+    @property
+    def is_doubtful(self) -> np.ndarray:
+        """Whether its sides differ too much to be parts of one surface."""
+        return self.doubts_mm > _MOST_DOUBT_MM
+
+    @property
+    def is_walled(self) -> np.ndarray:
+        """Whether its frame shows bare bone with a wall of cartilage on either side."""
+        is_pit = (self.kinds == Kind.LESION) & (self.thickness_mm.min(1) == 0)
+        is_falling = self.thickness_mm[:, 0] > 0
+        return np.isin(self.frames, np.intersect1d(*(self.frames[is_pit & each] for each in (is_falling, ~is_falling))))
 
     @property
     def chords_mm(self) -> np.ndarray:

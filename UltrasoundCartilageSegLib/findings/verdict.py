@@ -11,6 +11,8 @@ from .limits import LIMITS, Limits
 if TYPE_CHECKING:
     from .fragments import Fragment
 
+_MEASURED_SHARE = 0.7  # of a break's length; with less, its largest size may lie in the rest
+
 Verdict = Literal["found", "suspected", "incomplete", "clear"]
 Size = Literal["step", "gap"]
 
@@ -37,6 +39,7 @@ class Doubt(Enum):
     OUT_OF_LINE = "the surface is out of line"
     MISSING = "surface is missing where the beam should have met it"
     ENDS = "the surface stops abruptly"
+    RUNS_ON = "the break runs on where it could not be measured"
     MOVED = "the surface stepped during the scan, as it would if a fragment moved"
     OFF_REFERENCE = "the surface lies off the reference model"
 
@@ -53,16 +56,6 @@ class FractureLine:
     step_at_least_mm: np.ndarray  # where only a bound is known
     gap_at_least_mm: np.ndarray
     is_in_cartilage: bool = False  # whether the bone under it runs on, as in a defect or under a flap
-
-    @classmethod
-    def of(cls, points, step, gap, is_in_cartilage, limits):
-        figures = []
-        for (value, error), widest in ((step, limits.widest_step_range_mm), (gap, limits.widest_gap_range_mm)):
-            is_known = error <= np.maximum(widest, limits.widest_range_share * value)
-            bound = np.where(np.isinf(error), value, value - error).clip(0)
-            figures.append((np.where(is_known, value, np.nan), np.where(is_known, error, np.nan), np.where(is_known, np.nan, bound)))
-        (s, se, sb), (g, ge, gb) = figures
-        return cls(points, s, g, se, ge, sb, gb, is_in_cartilage)
 
     def to_dict(self) -> dict[str, Any]:
         """The line as results.json holds it, with null where nothing was measured."""
@@ -125,13 +118,13 @@ class Findings:
     def largest(self, name: Size) -> tuple[float, float] | tuple[None, None]:
         """The largest measurement and its uncertainty, in millimetres.
 
-        Both are None if there is none, or if a place that could not be measured is known to exceed it.
+        Both are None if there is none, or if a place that could not be measured may exceed it.
 
         Args:
             name: "step" or "gap".
         """
         sizes_mm, errors_mm = self._along_lines(f"{name}_mm"), self._along_lines(f"{name}_uncertainty_mm")
-        if not len(sizes_mm) or self.suspects or np.isfinite(sizes_mm).mean() < 0.7:
+        if not len(sizes_mm) or self.suspects or np.isfinite(sizes_mm).mean() < _MEASURED_SHARE:
             return None, None
         index = np.nanargmax(sizes_mm)
         if (self._along_lines(f"{name}_at_least_mm") > sizes_mm[index] + errors_mm[index]).any():

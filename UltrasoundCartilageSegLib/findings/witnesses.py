@@ -10,13 +10,15 @@ import numpy as np
 from scipy.spatial import cKDTree
 
 from .limits import Limits
-from .profiles import Profiles
+from .profiles import LEAST_EDGE, Profiles, row_means
 from .sightings import Kind, Sightings
 
 _INSIDE_MM = 1.0  # from an edge, where each side is looked at; nearer, the beam's thickness spans the edge
 _REACH_MM = 1.0  # from there, within which another frame's scan lines count
 _MOST_LINES = 128  # of those; the nearest are taken
 _CONFIRMING_SHARE = 0.4  # of a change in thickness; some of the scan lines lie across the edge
+_FLAP_RATIO = 1.8  # of the thicknesses at a wall; dark tissue on real cartilage gives up to 1.6
+_FLAP_MM = 1.2  # and their least difference, for the same reason
 _MIDDLE_SHARE = 0.2  # of a break's size; a surface this near its middle belongs to neither side
 _LEAST_SIZE_MM = 1.5  # of a break whose middle can be told from its sides, despite the tracker's error
 _LEAST_DENYING_LINES = 4  # a frame that runs along a break may stray through its middle on one or two
@@ -25,7 +27,7 @@ _LEAST_DENYING_LINES = 4  # a frame that runs along a break may stray through it
 def cross_checked(
     sightings: Sightings, profiles: Profiles, is_continuous: np.ndarray, limits: Limits
 ) -> Sightings:
-    """Without those that crossing frames deny. A lesion that none confirms is no longer plain.
+    """Without those that crossing frames deny. What only the image shows is plain only if they do too.
 
     Args:
         sightings: From single frames.
@@ -34,31 +36,32 @@ def cross_checked(
         limits: They say how far two directions must be apart.
     """
     is_lesion, is_fracture = (sightings.kinds == each for each in (Kind.LESION, Kind.FRACTURE))
-    share, is_denied = np.full(len(sightings), np.nan), np.zeros(len(sightings), bool)
-    share[is_lesion] = _confirmed_share(sightings.at(is_lesion), profiles, limits)
+    needs_witness = is_lesion | (is_fracture & ~sightings.is_drawn)
+    seen_mm, is_denied = np.zeros((len(sightings), 2)), np.zeros(len(sightings), bool)
+    seen_mm[needs_witness] = _witnessed_thickness_mm(sightings.at(needs_witness), profiles, limits)
+    is_alone = np.isnan(seen_mm).any(1)
+    seen_change_mm, change_mm = np.diff([seen_mm, sightings.thickness_mm])[..., 0]
+    is_unconfirmed = seen_change_mm * np.sign(change_mm) < _CONFIRMING_SHARE * np.abs(change_mm)
     is_denied[is_fracture] = _is_spanned(sightings.at(is_fracture), profiles, is_continuous, limits)
-    is_alone = is_lesion & np.isnan(share)
-    is_denied |= (share < _CONFIRMING_SHARE) | (is_alone & ~sightings.is_plain & ~_is_paired(sightings, is_lesion))
-    return replace(sightings, is_plain=np.where(is_lesion, ~is_alone, sightings.is_plain)).at(~is_denied)
+    is_denied |= is_lesion & (is_unconfirmed | (is_alone & ~_stands_alone(sightings)))
+    return replace(sightings, is_plain=sightings.is_plain & ~is_alone).at(~is_denied)
 
 
-def _is_paired(sightings: Sightings, is_lesion: np.ndarray) -> np.ndarray:
-    """Whether each one's frame shows a lesion from wall to wall, which the cartilage's natural edge is not."""
-    thinning = sightings.thickness_mm[:, 0] > sightings.thickness_mm[:, 1]
-    is_pit = is_lesion & (sightings.thickness_mm.min(1) == 0)
-    return np.isin(sightings.frames, np.intersect1d(*(sightings.frames[is_pit & each] for each in (thinning, ~thinning))))
+def _stands_alone(sightings: Sightings) -> np.ndarray:
+    """Whether a lesion is suspect with no second view: a high flap, or a defect from wall to wall."""
+    thin_mm, thick_mm = np.sort(sightings.thickness_mm).T
+    is_flap = (thin_mm > 0) & (thick_mm > np.maximum(_FLAP_RATIO * thin_mm, thin_mm + _FLAP_MM))
+    return (is_flap & sightings.is_plain) | sightings.is_walled
 
 
-def _confirmed_share(lesions: Sightings, profiles: Profiles, limits: Limits) -> np.ndarray:
-    """How much of each change in thickness the crossing frames show too. NaN where none is there."""
-    sides = lesions.edges + lesions.thickness_mm[..., None] * lesions.beams[:, None]
-    sides += _INSIDE_MM * lesions.tangents[:, None] * np.c_[[-1, 1]]
-    floor_mm = np.where(profiles.top_strength > 0.55, profiles.floor_mm, np.nan)
-    apart_mm, lines = _crossing_lines(sides, lesions.frames, profiles, floor_mm, limits)
-    thickness_mm = np.where(np.isfinite(apart_mm), (profiles.floor_mm - profiles.top_mm)[lines], 0)
-    with np.errstate(invalid="ignore"):
-        seen_mm = thickness_mm.sum(2) / np.isfinite(apart_mm).sum(2)
-    return np.diff(seen_mm)[:, 0] / np.diff(lesions.thickness_mm)[:, 0]
+def _witnessed_thickness_mm(sightings: Sightings, profiles: Profiles, limits: Limits) -> np.ndarray:
+    """(sightings, 2) the band's thickness on each side as crossing frames show it, or NaN if none does."""
+    sides = sightings.edges + sightings.thickness_mm[..., None] * sightings.beams[:, None]
+    sides += _INSIDE_MM * sightings.tangents[:, None] * np.c_[[-1, 1]]
+    floor_mm = np.where(profiles.top_strength > LEAST_EDGE, profiles.floor_mm, np.nan)
+    apart_mm, lines = _crossing_lines(sides, sightings.frames, profiles, floor_mm, limits)
+    thickness_mm = np.where(np.isfinite(apart_mm), (profiles.floor_mm - profiles.top_mm)[lines], np.nan)
+    return row_means(thickness_mm.reshape(-1, _MOST_LINES)).reshape(-1, 2)
 
 
 def _is_spanned(breaks: Sightings, profiles: Profiles, is_continuous: np.ndarray, limits: Limits) -> np.ndarray:
