@@ -1,184 +1,126 @@
-"""Refinement, fractures and thickness on simulated sweeps.
+"""The fracture verdict through the whole pipeline, scored against each whole true injury.
 
-python -m Testing.benchmarks.fractures [refinement|harmless|broken|intact|knee]
+python -m Testing.benchmarks.fractures [injured|intact|one-direction ...] [--first-seed N] [--count N]
+
+The default seeds were not used in development. Each crossing scan is judged by itself and with its MRI.
 """
 
-import sys
+import argparse
+import multiprocessing
+from collections import Counter
+from functools import cache, partial
 
-import igl
 import numpy as np
 
-from Testing.support import DATA, knee_view, scanned
-from UltrasoundCartilageSegLib import Hardships, Reference, Segmenter, compare, reconstruct
-from UltrasoundCartilageSegLib.comparison.sides import matching_side
-from UltrasoundCartilageSegLib.core.transforms import apply, unit
-from UltrasoundCartilageSegLib.io.meshes import read_mesh
-from UltrasoundCartilageSegLib.scan.building import build_result
-from UltrasoundCartilageSegLib.simulation.elbow_scan import ElbowScan
-from UltrasoundCartilageSegLib.simulation.humerus import Anatomy
-from UltrasoundCartilageSegLib.simulation.probe_motion import Pass
+from Testing.benchmarks import injuries
+from Testing.benchmarks.fragments import fragment_errors
+from Testing.support import scanned
+from UltrasoundCartilageSegLib import InputError, Reference, Segmenter
+from UltrasoundCartilageSegLib.comparison.reference_model import load_reference
+from UltrasoundCartilageSegLib.scan.building import build_result, with_comparison
+from UltrasoundCartilageSegLib.scan.pipeline import Scan
+from UltrasoundCartilageSegLib.scan.settings import Settings
 
-SIZE = 384
+FIRST_SEED = 2000
+GROUPS = {
+    "injured": (injuries.injured, 120),
+    "intact": (injuries.intact, 60),
+    "one-direction": (partial(injuries.injured, one_direction=True), 120),
+}
+EXCLUDED = {"step_mm": 1, "gap_mm": 2, "rotation_deg": 10}
+TOLERANCE_MM = {"step": 0.3, "gap": 0.5}
+HOLES = ("missing", "defect")  # their true gap is their width, which no line measures
 
 
-def with_and_without_refinement(elbow, segmenter):
-    """Each one's RMS, registered and not; and the refined result."""
-    scan, truth = scanned(elbow, segmenter), elbow.humerus.cartilage_solid().moved(elbow.anatomy_to_reference)
-    refined = build_result(scan)
-    figures = [
-        compare(surface, truth, register=register).us_to_reference.rms_mm
-        for surface in (scan.fusion.surface(), refined.surface)
-        for register in (True, False)
+@cache
+def segmenter():
+    import torch
+
+    torch.set_num_threads(1)
+    return Segmenter()
+
+
+def true_sizes(elbow):
+    """A defect that leaves some cartilage opens no gap, and counts by its depth."""
+    sizes = elbow.true_fracture().in_field()
+    if elbow.fracture.kind == "defect" and elbow.fracture.pieces[0].is_surface:
+        sizes["gap_mm"] = 0.0
+    return sizes
+
+
+def run(group, seed):
+    elbow, tissue, label = GROUPS[group][0](seed)
+    row = {"seed": seed, "label": label, "truth": true_sizes(elbow) if elbow.fracture else {}, "poses": []}
+    try:
+        result = build_result(scanned(elbow, segmenter(), Scan(segmenter(), Settings(tissue=tissue))))
+    except InputError:
+        return row | {"alone": {"verdict": "refused"}, "compared": {"verdict": "refused"}}
+    row["alone"] = result.fracture.to_dict()
+    if group != "one-direction":
+        result = with_comparison(result, load_reference(Reference(elbow.mri())))
+        row["compared"] = result.fracture.to_dict()
+        row["poses"] = fragment_errors(result, elbow.true_fracture()) if elbow.fracture else []
+    return row
+
+
+def describe(row):
+    truth = ", ".join(f"{name} {value:.1f}" for name, value in row["truth"].items())
+    compared = f" With the MRI: {row['compared']['verdict']}." if "compared" in row else ""
+    return f"{row['seed']} {row['label']} ({truth}): {row['alone'].get('message', 'Refused.')}{compared}"
+
+
+def print_verdicts(rows, way, names):
+    print(f"{way}:", dict(Counter(row[way]["verdict"] for row in rows)))
+    large = [row for row in rows if any(row["truth"].get(name, 0) >= EXCLUDED[name] for name in names)]
+    missed = [
+        (row["seed"], row[way]["verdict"]) for row in large if row[way]["verdict"] in ("clear", "incomplete")
     ]
-    return figures, refined
+    if large:
+        print(f"  of {len(large)} large enough to be excluded, not flagged: {missed}")
 
 
-def refinement(segmenter):
-    rows = []
-    for seed in range(400, 410):
-        elbow = ElbowScan(
-            seed, 450, SIZE, "tilted", hardships=Hardships(calibration_error_mm=1.3, lag_s=0.08)
-        )
-        figures, refined = with_and_without_refinement(elbow, segmenter)
-        rows.append([*figures, figures[2] / figures[0], abs((refined.refinement.lag_s or 0) - 0.08)])
-    print("Unrefined and refined RMS, each registered and not; their ratio; the lag's error in seconds")
+def print_sizes(rows, name):
+    rows = [row for row in rows if row["alone"]["verdict"] == "found"]
+    rows = [row for row in rows if name == "step" or not row["label"].startswith(HOLES)]
+    keys = (f"max_{name}_mm", f"{name}_uncertainty_mm", f"{name}_at_least_mm")
+    values, ranges, bounds = (
+        np.array([[row["alone"][key] for key in keys] for row in rows], float).reshape(-1, 3).T
+    )
+    truths = np.array([row["truth"][f"{name}_mm"] for row in rows])
+    errors = np.abs(values - truths)
     print(
-        "median",
-        np.median(rows, 0).round(3),
-        "worst",
-        np.max(rows, 0).round(3),
-        "halved",
-        sum(r[4] <= 0.5 for r in rows),
+        f"{name}s of {len(rows)} found: {np.isfinite(values).sum()} measured, "
+        f"{(errors <= np.maximum(TOLERANCE_MM[name], 0.1 * truths)).sum()} within tolerance, "
+        f"{(errors <= ranges).sum()} within their range, median error {np.nanmedian(errors):.2f} mm; "
+        f"{np.isfinite(bounds).sum()} bounds, {(bounds <= truths).sum()} of them true"
     )
 
 
-def harmless(segmenter):
-    for passes in ("tilted", "side-by-side", "crossing", [Pass(0, -58, 52)]):
-        for seed in (420, 421):
-            figures, refined = with_and_without_refinement(ElbowScan(seed, 300, SIZE, passes), segmenter)
-            print(passes, "costs", np.subtract(figures[2:], figures[:2]).round(3), refined.refinement.applied)
-    ct = Reference(DATA / "fibula/Fibula.stl", register=False, space="ras")
-    for refine in (False, True):
-        result = reconstruct(
-            DATA / "fibula/poses.csv", tissue="bone", reference=ct, refine=refine, model=segmenter
-        )
-        print(f"Fibula, refine={refine}: {result.comparison.us_to_reference}. {result.refinement.message}")
-
-
-def broken(segmenter, seeds=range(552, 592)):
-    """A third have a step, a third a gap, and a third both. Each figure is the largest along the line."""
-    rows = []
-    for seed in seeds:
-        rng, has = np.random.default_rng(seed), [(1, 0), (0, 1), (1, 1)][seed % 3]
-        sizes = rng.uniform((0.5, 1), (4, 5)) * has
-        elbow = ElbowScan(seed, 300, SIZE, "crossing", hardships=Hardships(*sizes))
-        found = build_result(scanned(elbow, segmenter)).fracture
-        errors, widths = [np.inf] * 2, [np.nan] * 2
-        if found.lines:
-            line, *truths = elbow.fracture.along_the_line(elbow.humerus.articular_surface())
-            points = apply(
-                np.linalg.inv(elbow.anatomy_to_reference), np.vstack([each.points for each in found.lines])
-            )
-            nearest = np.linalg.norm(points[:, None] - line, axis=-1).argmin(1)
-            values, widths = np.transpose([found.largest("step"), found.largest("gap")])
-            errors = np.abs(values - [truth[nearest].max() for truth in truths])
-        rows.append([*sizes, *errors, *widths])
-        print(seed, np.round(rows[-1], 2), flush=True)
-    sizes, errors, widths = np.split(np.array(rows), 3, 1)
-    is_right = (errors <= (0.25, 0.5)) | (sizes == 0)
-    for column, name in enumerate(("Steps", "Gaps")):
-        own = sizes[:, column] > 0
-        print(
-            f"{name}: {is_right[own, column].sum()} of {own.sum()} within tolerance, median error "
-            f"{np.median(errors[own, column]):.2f}; covered "
-            f"{(errors <= widths)[:, column].sum()} of {len(rows)}, "
-            f"median half-width {np.nanmedian(widths[:, column]):.2f}"
-        )
-    large = sizes[:, 0] >= 1
-    print(
-        f"Cases right: {is_right.all(1).sum()}. Steps of 1 mm found: "
-        f"{np.isfinite(errors[large, 0]).sum()} of {large.sum()}"
-    )
-
-
-def thickness_errors(result, articular, bone_side):
-    distance, triangle, place = articular.closest(result.surface.vertices)
-    truth = bone_side.closest(articular.interpolate(articular.vertices, triangle, place))[0]
-    errors = (result.surface.maps["thickness_mm"] - truth)[~articular.is_border(triangle, place)]
-    return errors[np.isfinite(errors)]
-
-
-def intact(segmenter):
-    lines, unresolved, errors = 0, 0, []
-    for seed in range(600, 620):
-        partial = [Pass(8, -20, 52), Pass(5, 15, 15, rotation_deg=90, travel_mm=24)]
-        hardships = Hardships(other_bones=seed % 4 > 0, dropouts=seed % 2 == 1)
-        elbow = ElbowScan(seed, 300, SIZE, partial if seed % 5 == 0 else "crossing", hardships=hardships)
-        result = build_result(scanned(elbow, segmenter))
-        lines, unresolved = lines + bool(result.fracture.lines), unresolved + bool(result.fracture.unresolved)
-        beneath = elbow.humerus.bone_side_surface().moved(elbow.anatomy_to_reference)
-        errors.append(thickness_errors(result, elbow.true_surface(), beneath))
-    pooled, biases = np.concatenate(errors), [each.mean() for each in errors]
-    print(f"Of 20 intact elbows, {lines} have a fracture line and {unresolved} an unresolved place")
-    print(
-        f"Thickness: bias {pooled.mean():+.3f} ({min(biases):+.3f} to {max(biases):+.3f}), "
-        f"SD {pooled.std():.3f} mm"
-    )
-
-
-class Knee:
-    """The real trochlea, placed as a humerus would be, with its own shell's inner side as the bone."""
-
-    width_mm = 40.0
-
-    def __init__(self):
-        view, shell = knee_view()
-        front = unit(view.area_vectors.sum(0))
-        side = unit(np.array([1.0, 0, 0]) - front * front[0])
-        self.pose = np.eye(4)
-        self.pose[:3, :3] = side, front, np.cross(side, front)
-        self.pose[:3, 3] = (0, 9, 0) - apply(self.pose, view.vertices).mean(0)
-        self.shell = shell.moved(self.pose)
-        self.femur = read_mesh(DATA / "knee-mri/femur_mesh_10k_pts.vtk")[0].moved(self.pose)
-
-    def anatomy(self, voxel_mm=0.5):
-        origin, shape = np.array([-26.0, -12, -20]), (104, 64, 80)
-        points = origin + voxel_mm * np.indices(shape).reshape(3, -1).T
-        shell, femur = (
-            igl.signed_distance(
-                points, each.vertices, each.triangles, igl.SIGNED_DISTANCE_TYPE_FAST_WINDING_NUMBER
-            )[0]
-            for each in (self.shell, self.femur)
-        )
-        inner = matching_side(self.shell, "bone")
-        distance, triangle, place = inner.closest(points)
-        offsets = points - inner.interpolate(inner.vertices, triangle, place)
-        bone = np.copysign(distance, (offsets * inner.interpolate(inner.normals, triangle, place)).sum(1))
-        bone = np.where(inner.is_border(triangle, place), femur, bone)
-        return Anatomy(
-            *(each.reshape(shape).astype(np.float32) for each in (np.minimum(shell, bone), bone)),
-            origin,
-            voxel_mm,
-        )
-
-
-def knee(segmenter):
-    real, errors = Knee(), []
-    anatomy = real.anatomy()
-    real.anatomy = lambda: anatomy
-    for seed in range(700, 704):
-        sweep = ElbowScan(seed, 200, SIZE, [Pass(-3, -50, 50), Pass(3, 50, -50)], bone=real)
-        result = build_result(scanned(sweep, segmenter))
-        sides = (
-            matching_side(real.shell, side).moved(sweep.anatomy_to_reference)
-            for side in ("articular", "bone")
-        )
-        errors.append(thickness_errors(result, *sides))
-        print(result.thickness, result.fracture.message)
-    pooled = np.concatenate(errors)
-    print(f"Thickness on the real knee's shape: bias {pooled.mean():+.3f}, SD {pooled.std():.3f} mm")
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("groups", nargs="*", default=list(GROUPS))
+    parser.add_argument("--first-seed", type=int, default=FIRST_SEED)
+    parser.add_argument("--count", type=int)
+    arguments = parser.parse_args()
+    with multiprocessing.get_context("spawn").Pool() as pool:
+        for group in arguments.groups:
+            rows, first = [], arguments.first_seed
+            for row in pool.imap(
+                partial(run, group), range(first, first + (arguments.count or GROUPS[group][1]))
+            ):
+                print(describe(row), flush=True)
+                rows.append(row)
+            print(f"== {group}")
+            print_verdicts(rows, "alone", ("step_mm", "gap_mm"))
+            if group != "one-direction":
+                print_verdicts(rows, "compared", EXCLUDED)
+            if group == "injured":
+                for name in TOLERANCE_MM:
+                    print_sizes(rows, name)
+                poses = np.reshape([each for row in rows for each in row["poses"]], (-1, 2))
+                count = sum(len(row["compared"].get("fragments", ())) for row in rows)
+                print(f"{len(poses)} of {count} fragments determined; mm and ° off:", poses.round(2).tolist())
 
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ("refinement", "harmless", "broken", "intact", "knee"):
-        globals()[part](Segmenter())
+    main()

@@ -29,6 +29,13 @@ class Case(NamedTuple):
     label: str
 
 
+def reversed_pass(stroke):
+    """One that starts on the shaft can only be repeated."""
+    if stroke.lead_in_mm:
+        return stroke
+    return replace(stroke, start_deg=stroke.end_deg, end_deg=stroke.start_deg, travel_mm=-stroke.travel_mm)
+
+
 def case(seed, name, is_real, stroke=None, **changes):
     hardships = Hardships.rough(seed, **changes)
     passes = PROTOCOLS["matched"](np.inf)
@@ -39,6 +46,9 @@ def case(seed, name, is_real, stroke=None, **changes):
     bone = real_humerus() if is_real else None
     # One stroke takes half the frames, so that they lie as densely as in a crossing scan.
     passes = passes if stroke is None else [passes[stroke]]
+    if hardships.dropouts:
+        # An examiner who sees the image drop out sweeps back over the place.
+        passes = [each for one in passes for each in (one, reversed_pass(one))]
     elbow = ElbowScan(seed, FRAMES * len(passes) // 2, SIZE, passes, None, hardships, bone)
     notes = {
         "bare": hardships.joint == "bare",

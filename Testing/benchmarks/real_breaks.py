@@ -3,9 +3,12 @@
 python -m Testing.benchmarks.real_breaks
 """
 
+from collections import Counter
+
 import cv2
 import numpy as np
 
+from Testing.benchmarks.fractures import print_sizes
 from Testing.support import DATA, KNEE_PIXEL_MM
 from UltrasoundCartilageSegLib import InputError, Segmenter, reconstruct
 from UltrasoundCartilageSegLib.core.frames import TrackedFrame
@@ -117,18 +120,14 @@ def main(segmenter):
         print(name, slid(picture, KNEE_PIXEL_MM, segmenter).fracture.verdict)
     print("Fibula:", reconstruct(DATA / "fibula/poses.csv", tissue="bone", model=segmenter).fracture.message)
     rows = {"cartilage": [], "bone": []}
-    for name, tissue, result, truth in cut_scans(segmenter):
-        found = result and result.fracture
-        sizes = np.array([found.largest(each) if found else (None, None) for each in ("step", "gap")], float)
-        print(name, found and found.verdict, np.round(truth, 2), sizes.round(2).tolist(), flush=True)
-        rows[tissue].append((found.verdict if found else "refused", np.abs(sizes[:, 0] - truth), sizes[:, 1]))
-    for tissue, scored in rows.items():
-        verdicts, errors, ranges = map(np.array, zip(*scored, strict=True))
-        print(
-            f"{tissue}: {dict(zip(*map(np.ndarray.tolist, np.unique(verdicts, return_counts=True)), strict=True))}; "
-            f"of steps and gaps, {np.isfinite(errors).sum(0)} measured, {(errors <= ranges).sum(0)} within their "
-            f"range, median errors {np.nanmedian(errors, 0).round(2)} mm"
-        )
+    for name, tissue, result, (step_mm, gap_mm) in cut_scans(segmenter):
+        found = result.fracture.to_dict() if result else {"verdict": "refused"}
+        print(f"{name}, step {step_mm:.1f} mm, gap {gap_mm:.1f} mm:", found.get("message"), flush=True)
+        rows[tissue].append({"label": name, "alone": found, "truth": {"step_mm": step_mm, "gap_mm": gap_mm}})
+    for tissue, own in rows.items():
+        print("==", tissue, dict(Counter(row["alone"]["verdict"] for row in own)))
+        for name in ("step", "gap"):
+            print_sizes(own, name)
 
 
 if __name__ == "__main__":

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-import numpy as np
 from scipy.spatial import cKDTree
 
 from ..comparison.distances import Comparison

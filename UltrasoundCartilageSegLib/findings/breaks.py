@@ -55,7 +55,9 @@ def read_frames(profiles: Profiles, limits: Limits) -> Shown:
     inner = Stretches(whole.frames, whole.firsts + _BESIDE_LINES, whole.lasts - _BESIDE_LINES)
     is_seen = np.isfinite(profiles.top_mm) & profiles.is_likely & ~profiles.is_shadow
     return Shown(
-        _interruptions(seams, is_step, is_open, limits).joined(lesions, *find_open_ends(profiles, whole, limits)),
+        _interruptions(seams, is_step, is_open, limits).joined(
+            lesions, *find_open_ends(profiles, whole, limits)
+        ),
         is_seen & inner.mask(is_wall.shape) & ~is_wall,
     )
 
@@ -65,7 +67,9 @@ def _stretches(profiles: Profiles, least_jump_mm: float) -> Stretches:
     has_floor, is_cut = np.isfinite(profiles.floor_mm), cuts(profiles.floor_mm, least_jump_mm)
     runs = np.cumsum(is_cut | ~has_floor, 1, dtype=np.float32)
     covered_runs = np.where(profiles.is_covered, runs, np.nan)
-    is_under = np.any([shifted(covered_runs, n) == runs for n in range(-_ROUNDED_LINES, _ROUNDED_LINES + 1)], 0)
+    is_under = np.any(
+        [shifted(covered_runs, n) == runs for n in range(-_ROUNDED_LINES, _ROUNDED_LINES + 1)], 0
+    )
     is_cut[:, 1:] |= is_under[:, 1:] != is_under[:, :-1]
     every = Stretches.of(has_floor, is_cut)
     is_bare = ~is_under[every.frames, every.firsts]
@@ -89,12 +93,16 @@ def _is_step(seams: Seams, limits: Limits) -> np.ndarray:
     is_alone = profiles.is_faint[holes.frames] | ~seams.has_band.any(1)
     least_mm = _SIGHTED_SHARE * np.where(is_alone, limits.excluded_step_mm, limits.least_step_mm)
     misfit_mm = np.hypot(*(each.misfits_mm for each in seams.floors))
-    jump_mm = profiles.beside(jumps_mm(profiles.floor_mm), holes.frames, holes.firsts - 1, 1, holes.counts + 2)
+    jump_mm = profiles.beside(
+        jumps_mm(profiles.floor_mm), holes.frames, holes.firsts - 1, 1, holes.counts + 2
+    )
     is_sharp = np.nanmax(jump_mm * way[:, None], 1, initial=0) > _SHARP_SHARE * size_mm
     is_supported = top_mm * way > np.maximum(_SUPPORT_SHARE * size_mm, _SIGHTED_SHARE * limits.least_step_mm)
     # Real cartilage may have no sharp top to step, but no nucleus has a cliff between two straight sides.
     is_clean = (size_mm > limits.excluded_step_mm - misfit_mm) & (misfit_mm < _STRAIGHT_MM)
-    is_clean &= (np.abs(seams.rounding) < _ROUNDING_RAD / 2) & (seams.width_mm < _SIGHTED_SHARE * limits.least_gap_mm)
+    is_clean &= (np.abs(seams.rounding) < _ROUNDING_RAD / 2) & (
+        seams.width_mm < _SIGHTED_SHARE * limits.least_gap_mm
+    )
     return (
         (size_mm >= least_mm + ~is_alone * _MISFITS * misfit_mm)
         & (is_supported | is_clean)
@@ -124,7 +132,9 @@ def _interruptions(seams: Seams, is_step: np.ndarray, is_open: np.ndarray, limit
     steepest, bends = np.abs(seams.angles).max(1), np.abs(seams.angles[:, 0] - seams.angles[:, 1])
     is_turning = (dives.max(1) > _DIVING_RAD) & (np.abs(dives.sum(1)) > _BEND_RAD)
     is_steep = (steepest > _STEEPEST_SIDE_RAD) | ((steepest > _DIVING_RAD) & (bends > _BEND_RAD))
-    least_dive = np.where(is_lower_bare & (np.abs(drop_mm) > _DEEPEST_BED_MM), _ROUNDING_RAD / 2, _ROUNDING_RAD)
+    least_dive = np.where(
+        is_lower_bare & (np.abs(drop_mm) > _DEEPEST_BED_MM), _ROUNDING_RAD / 2, _ROUNDING_RAD
+    )
     is_wall = ~seams.has_band.all(1) & (upper_dive > least_dive) & _could_slope(seams)
     rounding = np.where(np.abs(drop_mm) < _HIGHEST_RIDGE_MM, seams.rounding, 0)
     is_wall |= (rounding > _ROUNDING_RAD) & (seams.width_mm < limits.least_gap_mm)
@@ -140,4 +150,6 @@ def _interruptions(seams: Seams, is_step: np.ndarray, is_open: np.ndarray, limit
 def _could_slope(seams: Seams) -> np.ndarray:
     """Whether a steep but unbroken wall could join the two edges."""
     left, right = seams.floors
-    return np.arctan2(np.abs(right.depths_mm - left.depths_mm), seams.width_mm + _BLUR_MM) < _STEEPEST_WALL_RAD
+    return (
+        np.arctan2(np.abs(right.depths_mm - left.depths_mm), seams.width_mm + _BLUR_MM) < _STEEPEST_WALL_RAD
+    )

@@ -54,7 +54,7 @@ class Courses:
         )
 
     def over(self, points: np.ndarray, normals: np.ndarray, limits: Limits) -> np.ndarray:
-        """(2, points) whether the frames run on past each point at all, and whether they do in two directions.
+        """(2, points) whether the frames run on past each point at all, and whether in two directions.
 
         Args:
             points: (points, 3) on the surface.
@@ -67,9 +67,7 @@ class Courses:
             own = np.flatnonzero(left & is_alike[self.frames])
             left[own] = False
             tree = cKDTree(self.points[own], balanced_tree=False)
-            apart_mm, nearest = tree.query(
-                points, distance_upper_bound=limits.shortest_break_mm / 2
-            )
+            apart_mm, nearest = tree.query(points, distance_upper_bound=limits.shortest_break_mm / 2)
             planes = self.planes[self.frames[own[nearest.clip(0, len(own) - 1)]]]
             directions.append(
                 np.where(np.isfinite(apart_mm)[:, None], unit(np.cross(planes, normals)), np.nan)

@@ -70,7 +70,9 @@ def assess(
     shares = np.reshape([courses.over(*each.filling, limits).mean(1) for each in holes], (-1, 2))
     holes_mm2 = np.array([each.area_mm2 for each in holes])
     is_unseen = holes_mm2 * (1 - shares[:, 0]) > limits.largest_unseen_mm2
-    assessed_mm2, crossed_mm2 = (np.array([is_seen, is_crossed]) @ surface.vertex_areas + holes_mm2 @ shares).tolist()
+    assessed_mm2, crossed_mm2 = (
+        np.array([is_seen, is_crossed]) @ surface.vertex_areas + holes_mm2 @ shares
+    ).tolist()
     findings = Findings(
         tuple(lines),
         tuple(suspects),

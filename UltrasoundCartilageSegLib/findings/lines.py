@@ -58,7 +58,9 @@ def trace_breaks(
 def _notable(breaks: Sightings, limits: Limits) -> Sightings:
     """Those that may be as large as a clear scan excludes, and are not just the cartilage's natural edge."""
     is_lesion = breaks.kinds == Kind.LESION
-    sizes_mm = np.where(is_lesion, np.ptp(breaks.thickness_mm, axis=1), np.linalg.norm(breaks.between, axis=1))
+    sizes_mm = np.where(
+        is_lesion, np.ptp(breaks.thickness_mm, axis=1), np.linalg.norm(breaks.between, axis=1)
+    )
     is_edge = is_lesion & (breaks.thickness_mm.min(1) == 0) & ~breaks.is_walled
     return breaks.at((sizes_mm > _SUSPECT_SHARE * limits.excluded_step_mm) & ~breaks.is_doubtful & ~is_edge)
 
@@ -70,7 +72,9 @@ def _measured(places: np.ndarray, own: Sightings, reach_mm: float, limits: Limit
     seen = own.middles[own.is_plain]
     if is_broken.sum() < _LEAST_STATIONS or np.ptp(seen @ longest_axis(seen)) < limits.shortest_break_mm:
         return None
-    step_mm, step_error_mm, least_step_mm = step.stated(limits.widest_step_range_mm, limits.widest_range_share)
+    step_mm, step_error_mm, least_step_mm = step.stated(
+        limits.widest_step_range_mm, limits.widest_range_share
+    )
     gap_mm, gap_error_mm, least_gap_mm = gap.stated(limits.widest_gap_range_mm, limits.widest_range_share)
     is_in_cartilage = bool(np.mean(own.kinds == Kind.LESION) > _LESION_SHARE)
     return FractureLine(

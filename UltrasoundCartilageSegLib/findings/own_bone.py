@@ -41,7 +41,9 @@ def on_own_bone(sightings: Sightings, surface: Surface, elsewhere: np.ndarray) -
     """
     own = cKDTree(surface.vertices)
     own_mm, other_mm = own.query(sightings.edges)[0], cKDTree(elsewhere).query(sightings.edges)[0]
-    is_overhung = (own.query(sightings.higher_edges)[0] > _OVERHANG_MM) & (sightings.bends > _OVERHANG_BEND_RAD)
+    is_overhung = (own.query(sightings.higher_edges)[0] > _OVERHANG_MM) & (
+        sightings.bends > _OVERHANG_BEND_RAD
+    )
     return sightings.at(
         (own_mm.min(1) < _ON_SURFACE_MM)
         & ~(other_mm < np.minimum(own_mm, _ON_SURFACE_MM)).any(1)

@@ -77,23 +77,25 @@ class Profiles:
         is_likely, is_sure = gathered(outer.confidence) > LIKELY, is_inside & outer.is_vouched[taken]
         floor_mm = np.where(is_likely, gathered(outer.depths + outer.thickness), gathered(bone.depths))
         floor_mm[~is_likely & ~(gathered(bone.confidence) > LIKELY)] = np.nan
-        drawn = _Reading(gathered(outer.depths), floor_mm, np.isfinite(floor_mm).astype(np.float32), is_likely)
+        drawn = _Reading(
+            gathered(outer.depths), floor_mm, np.isfinite(floor_mm).astype(np.float32), is_likely
+        )
 
         readings = np.hstack([_readings(each) for each in placed])
         brightness, top_mm, echo_mm, top_strength, strength = (gathered(each) for each in readings)
-        contrast = np.array([each.echoes.contrast if each.echoes else np.nan for each in contours])
-        is_faint = np.zeros(len(contours), bool)
-        if tissue.inner is not None and (contrast > 0).any():
-            is_faint = contrast < _FAINT_SHARE * np.median(contrast[contrast > 0])
-        is_banded = (~is_faint & (contrast > _LEAST_CONTRAST) & (tissue.inner is not None))[:, None]
-        seen = _Reading(top_mm, echo_mm, strength, echo_mm - top_mm > _THINNEST_BAND_MM)
+        contrast = np.array([each.echoes.contrast if each.echoes else np.nan for each in contours])[:, None]
+        is_faint, is_banded = np.zeros((2, *contrast.shape), bool)
         if tissue.inner is None:
-            seen = seen._replace(top_mm=echo_mm, is_covered=np.isfinite(echo_mm))
+            seen = _Reading(echo_mm, echo_mm, strength, np.isfinite(echo_mm)).where_shown(drawn)
         else:
-            seen = seen.with_top_of(drawn, ~is_banded[:, 0])
-        best = seen.where_shown(drawn, is_sure & (tissue.inner is not None))
-        is_read = np.isfinite(contrast)[:, None]
-        best = _Reading(*(np.where(is_read, *pair) for pair in zip(best, drawn, strict=True)))
+            is_faint = contrast < _FAINT_SHARE * (
+                np.median(contrast[contrast > 0]) if (contrast > 0).any() else 0
+            )
+            is_banded = ~is_faint & (contrast > _LEAST_CONTRAST)
+            top_mm = np.where(is_banded, top_mm, drawn.top_mm)
+            is_covered = np.where(is_banded, echo_mm - top_mm > _THINNEST_BAND_MM, is_likely)
+            seen = _Reading(top_mm, echo_mm, strength, is_covered).where_shown(drawn, is_sure & is_covered)
+        best = _Reading(*(np.where(np.isnan(contrast), *pair) for pair in zip(drawn, seen, strict=True)))
         is_covered = best.is_covered & np.isfinite(best.floor_mm) & np.isfinite(best.top_mm)
         return cls(
             top_mm=np.where(is_covered, best.top_mm, best.floor_mm),
@@ -104,7 +106,7 @@ class Profiles:
             is_likely=is_likely,
             is_sure=is_sure,
             brightness=brightness,
-            is_faint=is_faint,
+            is_faint=is_faint[:, 0],
             line_counts=counts,
             first_places=outer.first_lines,
             place_steps=outer.line_steps * strides,
@@ -195,19 +197,17 @@ class _Reading(NamedTuple):
     strength: np.ndarray
     is_covered: np.ndarray
 
-    def with_top_of(self, other: "_Reading", is_taken: np.ndarray) -> "_Reading":
-        """This with another's top in some frames."""
-        return self._replace(
-            top_mm=np.where(is_taken[:, None], other.top_mm, self.top_mm),
-            is_covered=np.where(is_taken[:, None], other.is_covered, self.is_covered),
-        )
+    def where_shown(self, drawn: "_Reading", has_band: np.ndarray | bool = False) -> "_Reading":
+        """This without the scan lines that have no bone.
 
-    def where_shown(self, drawn: "_Reading", is_sure: np.ndarray) -> "_Reading":
-        """This without the scan lines that have no bone. A sure, dark band shows one whose echo is dim."""
+        Args:
+            drawn: What the network shows.
+            has_band: Where it is sure of a band that the image shows too. The bone's echo may be dim there.
+        """
         nearby = ndimage.maximum_filter1d(np.nan_to_num(self.strength), SIDE_LINES + 1, axis=1).clip(0, 1)
         is_drawn = np.abs(self.floor_mm - drawn.floor_mm) < _SAME_ECHO_MM
         least = np.where(is_drawn, np.maximum(_EDGE_SHARE * nearby, _FAINTEST_ECHO), _EDGE_SHARE)
-        is_shown = (self.strength > least) | (is_drawn & is_sure & self.is_covered)
+        is_shown = (self.strength > least) | (is_drawn & has_band)
         return self._replace(floor_mm=np.where(is_shown, self.floor_mm, np.nan))
 
 

@@ -49,8 +49,13 @@ class Seams:
     @cached_property
     def tops(self) -> Facing:
         """The outer surface's edges, which are the bone's where there is no band."""
-        pairs = zip(self._facing(self.profiles.top_mm, self.top_fit), self.floors, self.has_band.T, strict=True)
-        left, right = (Edges(*np.where(has_band, top, floor))._replace(frames=top.frames) for top, floor, has_band in pairs)
+        pairs = zip(
+            self._facing(self.profiles.top_mm, self.top_fit), self.floors, self.has_band.T, strict=True
+        )
+        left, right = (
+            Edges(*np.where(has_band, top, floor))._replace(frames=top.frames)
+            for top, floor, has_band in pairs
+        )
         return left, right
 
     @cached_property
@@ -132,7 +137,9 @@ class Seams:
         tops, beams, across = self._placed(self.tops)
         shown = np.where(is_through[:, None, None], self._placed(self.floors)[0], tops)
         angles = self.angles[..., None]
-        floor_misfit_mm, top_misfit_mm = (np.hypot(a.misfits_mm, b.misfits_mm) for a, b in (self.floors, self.tops))
+        floor_misfit_mm, top_misfit_mm = (
+            np.hypot(a.misfits_mm, b.misfits_mm) for a, b in (self.floors, self.tops)
+        )
         difference_mm = self.drops_mm(self.floors) - self.drops_mm(self.tops)
         bends = np.abs(self.angles[:, 0] - self.angles[:, 1])
         floor_angle, top_angle = ((a.angles + b.angles) / 2 for a, b in (self.floors, self.tops))
@@ -160,7 +167,11 @@ class Seams:
         profiles = self.profiles
         sure, likely = (self.beside(each, 2 * SIDE_LINES) for each in (profiles.is_sure, profiles.is_likely))
         strength, is_vouched = self.beside(profiles.strength, SIDE_LINES), sure > _PLAIN_SURE_SHARE
-        is_known = is_vouched | self.has_band.any(1, keepdims=True) | ((likely > _LIKELY_SHARE) & (strength > _FULL_STRENGTH))
+        is_known = (
+            is_vouched
+            | self.has_band.any(1, keepdims=True)
+            | ((likely > _LIKELY_SHARE) & (strength > _FULL_STRENGTH))
+        )
         return ((is_known & (strength > _PLAIN_STRENGTH)) | (is_vouched & self.has_band)).all(1)
 
     @property

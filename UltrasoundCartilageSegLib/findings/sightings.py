@@ -88,7 +88,9 @@ class Sightings:
         """Whether its frame shows bare bone with a wall of cartilage on either side."""
         is_pit = (self.kinds == Kind.LESION) & (self.thickness_mm.min(1) == 0)
         is_falling = self.thickness_mm[:, 0] > 0
-        return np.isin(self.frames, np.intersect1d(*(self.frames[is_pit & each] for each in (is_falling, ~is_falling))))
+        return np.isin(
+            self.frames, np.intersect1d(*(self.frames[is_pit & each] for each in (is_falling, ~is_falling)))
+        )
 
     @property
     def chords_mm(self) -> np.ndarray:
@@ -99,7 +101,9 @@ class Sightings:
     def higher_edges(self) -> np.ndarray:
         """Of each one's two, the edge that stands proud of the other."""
         normals = self.tangents * (self.tangents * self.beams).sum(1, keepdims=True) - self.beams
-        return np.where((self.between * normals).sum(1, keepdims=True) > 0, self.edges[:, 1], self.edges[:, 0])
+        return np.where(
+            (self.between * normals).sum(1, keepdims=True) > 0, self.edges[:, 1], self.edges[:, 0]
+        )
 
     @property
     def middles(self) -> np.ndarray:

@@ -11,6 +11,8 @@ from .limits import LIMITS, Limits
 if TYPE_CHECKING:
     from .fragments import Fragment
 
+_ONE_DIRECTION_SHARE = 0.05  # of the surface; a hand that wavers in one sweep crosses up to this much
+_LEAST_BOUND_MM = 0.3  # a smaller lower bound is within any measurement's error
 _MEASURED_SHARE = 0.7  # of a break's length; with less, its largest size may lie in the rest
 
 Verdict = Literal["found", "suspected", "incomplete", "clear"]
@@ -87,6 +89,7 @@ class Findings:
     crossed_area_mm2: float  # and in two directions
     unseen: tuple[np.ndarray, ...] = ()  # the rim's points, for each hole that could hide a break
     is_in_one_piece: bool = True  # whether all large parts were shown to join
+    has_conflict: bool = False  # whether passes were left out because they disagree with the rest
     fragments: tuple["Fragment", ...] = ()
     is_angulation_assessed: bool = False  # whether a reference fits well enough to show a tilted fragment
     limits: Limits = LIMITS
@@ -139,7 +142,7 @@ class Findings:
         """
         measured_mm = self._along_lines(f"{name}_mm") - self._along_lines(f"{name}_uncertainty_mm")
         bound_mm = np.nanmax(np.fmax(measured_mm, self._along_lines(f"{name}_at_least_mm")), initial=0)
-        return float(bound_mm) if bound_mm > 0 and self.largest(name)[0] is None else None
+        return float(bound_mm) if bound_mm >= _LEAST_BOUND_MM and self.largest(name)[0] is None else None
 
     @property
     def headline(self) -> str:
@@ -190,10 +193,12 @@ class Findings:
     def _shortcomings(self) -> list[str]:
         """Each way in which the scan could have missed a break, with its remedy."""
         limits, said = self.limits, []
-        if self._crossed_share < limits.least_crossed_share:
+        if self._crossed_share < _ONE_DIRECTION_SHARE:
+            said.append("The surface was swept in one direction only. Turn the probe 90° and sweep it again.")
+        elif self._crossed_share < limits.least_crossed_share:
             said.append(
                 f"Only {int(100 * self._crossed_share)}% of the surface was seen clearly in two directions, "
-                f"and {limits.least_crossed_share:.0%} is needed. Turn the probe 90° and sweep the rest again."
+                f"and {limits.least_crossed_share:.0%} is needed. Sweep the grey part again, both ways."
             )
         elif self.crossed_area_mm2 < limits.least_area_mm2:
             said.append(f"Only {self.crossed_area_mm2:.0f} mm² was scanned. Sweep more of the surface.")
@@ -202,6 +207,10 @@ class Findings:
         if not self.is_in_one_piece:
             said.append(
                 "The surface is in separate parts, and a break could lie between them. Sweep across there."
+            )
+        if self.has_conflict:
+            said.append(
+                "Passes disagree, so the limb or a fragment may have moved. Hold it still, and scan again."
             )
         return said
 

@@ -64,7 +64,9 @@ def _witnessed_thickness_mm(sightings: Sightings, profiles: Profiles, limits: Li
     return row_means(thickness_mm.reshape(-1, _MOST_LINES)).reshape(-1, 2)
 
 
-def _is_spanned(breaks: Sightings, profiles: Profiles, is_continuous: np.ndarray, limits: Limits) -> np.ndarray:
+def _is_spanned(
+    breaks: Sightings, profiles: Profiles, is_continuous: np.ndarray, limits: Limits
+) -> np.ndarray:
     """Whether crossing frames show surface in the middle of each step or gap."""
     top_mm = np.where(is_continuous & profiles.is_sure, profiles.top_mm, np.nan)
     apart_mm = _crossing_lines(breaks.middles[:, None], breaks.frames, profiles, top_mm, limits)[0][:, 0]

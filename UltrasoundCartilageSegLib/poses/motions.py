@@ -66,8 +66,11 @@ class Motions:
             shift_mm, rotation_deg = float(np.linalg.norm(shift)), float(np.degrees(np.linalg.norm(rotation)))
             if self._lift_mm(matrix) > _LEAST_NAMED_MM or shift_mm > _LEAST_SLIDE_MM:
                 place = int(frames.sweep_of[first]) + 1, frames.recorded[first].number
-                is_step = step_frame is not None and not any(first <= each <= last for each in pose_jumps)
-                found.append(FoundMotion(*place, shift_mm, rotation_deg, first in confusable, is_step))
+                # Had a fragment moved, any later pass would show its step.
+                is_last = frames.pass_of[first] == frames.pass_of[-1]
+                is_unchecked = is_last and not any(first <= each <= last for each in pose_jumps)
+                step = self._step_at(step_frame) if is_unchecked and step_frame is not None else None
+                found.append(FoundMotion(*place, shift_mm, rotation_deg, first in confusable, step))
         return found
 
     def doubtful_step(self, pass_of: np.ndarray) -> DoubtfulStep | None:
@@ -76,7 +79,6 @@ class Motions:
         Args:
             pass_of: (frames,) each frame's pass.
         """
-        seams = self._tracked.seams
         for change in self._changes:
             frame = change.step_frame
             if frame is None or self._lift_mm(change.matrix) < _LEAST_NAMED_MM:
@@ -86,10 +88,14 @@ class Motions:
                 or self._is_left_open(frame)
                 or self._is_cancelled(change, pass_of)
             ):
-                points = seams.positions[frame]
-                place = int(self._tracked.sweep_of[frame]) + 1, self._tracked.recorded[frame].number
-                return DoubtfulStep(*place, float(seams.sizes_mm[frame]), points[np.isfinite(points[:, 0])])
+                return self._step_at(frame)
         return None
+
+    def _step_at(self, frame: int) -> DoubtfulStep:
+        seams = self._tracked.seams
+        points = seams.positions[frame]
+        place = int(self._tracked.sweep_of[frame]) + 1, self._tracked.recorded[frame].number
+        return DoubtfulStep(*place, float(seams.sizes_mm[frame]), points[np.isfinite(points[:, 0])])
 
     def _change(self, first: int, last: int) -> _Change:
         seams = self._tracked.seams

@@ -21,7 +21,12 @@ class FoundMotion:
     shift_mm: float  # of the middle of the scanned surface
     rotation_deg: float
     could_be_calibration: bool
-    could_be_fragment: bool  # only a step in one pass shows it
+    step: "DoubtfulStep | None"  # if only a step in the last pass shows it
+
+    @property
+    def could_be_fragment(self) -> bool:
+        """Whether a fragment that shifted during the scan would look the same."""
+        return self.step is not None
 
     @property
     def message(self) -> str:
@@ -43,7 +48,8 @@ class FoundMotion:
 
     def to_dict(self) -> dict[str, Any]:
         """Its entry under `refinement.motions` in results.json."""
-        return vars(self) | {"message": self.message}
+        names = ("sweep", "frame", "shift_mm", "rotation_deg", "could_be_calibration", "could_be_fragment")
+        return {name: getattr(self, name) for name in (*names, "message")}
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,6 +112,11 @@ class Refinement:
     def could_use_reference(self) -> bool:
         """Whether there is a sweep that no overlap places."""
         return not all(each.is_checked for each in self.windows)
+
+    @property
+    def unexplained_steps(self) -> list[DoubtfulStep]:
+        """Those that a fragment may have made by moving, whether or not they were undone."""
+        return [each for each in (self.doubtful_step, *(motion.step for motion in self.motions)) if each]
 
     @property
     def notes(self) -> list[str]:

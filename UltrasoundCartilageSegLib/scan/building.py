@@ -24,7 +24,7 @@ from ..findings.error_budget import error_budget
 from ..findings.fracture import assess, with_marks
 from ..findings.other_bones import other_bones
 from ..findings.thickness import thickness_map
-from ..findings.verdict import Doubt, Suspect
+from ..findings.verdict import Doubt, Findings, Suspect
 from ..io.cuts import after_cuts, left_by_cuts
 from ..poses.job import refine
 from ..poses.refinement import Refinement
@@ -91,10 +91,8 @@ def _result_of(scan: Scan, refinement: Refinement) -> Reconstruction:
     if tissue.inner is not None:
         surface = surface.with_maps(thickness_mm=thickness_map(surface, points, settings.speeds))
     fracture, surface = assess(surface, placed, tissue, fusion.frame_gap_mm, _beside(whole, surface))
-    if refinement.doubtful_step:
-        moved = Suspect(refinement.doubtful_step.points, Doubt.MOVED)
-        fracture = replace(fracture, suspects=(*fracture.suspects, moved))
-        surface = with_marks(surface, fracture)
+    fracture = _with_doubts_of(refinement, fracture)
+    surface = with_marks(surface, fracture)
     lag_sd_s = (refinement.correction or {}).get("lag_sd_s")
     budget = error_budget(surface, placed, points, settings.speeds, refinement.after_mm, lag_sd_s)
     return Reconstruction(
@@ -113,6 +111,16 @@ def _result_of(scan: Scan, refinement: Refinement) -> Reconstruction:
         inference=_describe_inference(scan.segmenter, settings.keep_names),
         samples=tuple(spread([sweep.samples[tissue.name] for sweep in scan.sweeps])),
     )
+
+
+def _with_doubts_of(refinement: Refinement, findings: Findings) -> Findings:
+    """What the poses' estimate undid or left out may have been a fragment that moved."""
+    moved = [
+        Suspect(each.points, Doubt.MOVED)
+        for each in refinement.unexplained_steps
+        if each is refinement.doubtful_step or each.size_mm >= findings.limits.least_lesion_mm
+    ]
+    return replace(findings, suspects=(*findings.suspects, *moved), has_conflict=bool(refinement.conflict))
 
 
 def with_comparison(result: Reconstruction, reference: ReferenceModel) -> Reconstruction:

@@ -9,7 +9,9 @@ _COURSE_LINES = 4  # to either side; the median of the guide's slope over them l
 
 
 @numba.njit(cache=True, nogil=True)
-def best_path(scores: np.ndarray, spans: np.ndarray, guide: np.ndarray, jump: float, aspect: float) -> np.ndarray:
+def best_path(
+    scores: np.ndarray, spans: np.ndarray, guide: np.ndarray, jump: float, aspect: float
+) -> np.ndarray:
     """The rows that give the highest sum of scores, less the cost of their steps and of leaving a course.
 
     Args:

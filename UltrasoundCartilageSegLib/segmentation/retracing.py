@@ -110,7 +110,7 @@ def _bone_echo(
 
 @numba.njit(cache=True, nogil=True)
 def _write_shadow(shadow: np.ndarray, grey: np.ndarray, span: np.ndarray, row_mm: float) -> None:
-    """The mean grey under each row of a span on one scan line. Its last row stands for those off the image."""
+    """The mean grey under each row of a span on one scan line. The last row stands for any deeper."""
     first, stop, last = round(_SHADOW_MM[0] / row_mm), round(_SHADOW_MM[1] / row_mm), len(grey) - 1
     total = 0.0
     for row in range(span[0] + first, span[0] + stop):
@@ -130,7 +130,7 @@ def _band_top(
     row_mm: float,
     column_mm: float,
 ) -> tuple[np.ndarray, np.ndarray, float]:
-    """Where the band over the echo ends, or the echo where there is none; that edge's strength; the contrast."""
+    """The band's top, which is the echo on bare bone; that edge's strength; and the band's contrast."""
     echo_rows, sure = round(_ECHO_MM / row_mm), np.flatnonzero(is_sure)
     within = np.array([grey[n, max(round(echo[n] - (thickness[n] + echo_rows) / 2), 0)] for n in sure])
     above = np.array([grey[n, max(round(echo[n] - thickness[n] - echo_rows), 0)] for n in sure])

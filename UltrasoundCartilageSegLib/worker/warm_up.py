@@ -7,13 +7,18 @@ import numpy as np
 
 def warm_up() -> Iterator[None]:
     """Yields between its steps, so that real work can cut it short."""
-    from ..core.contours import Contour
+    from ..core.contours import Candidates, Contour
     from ..core.tissues import Interface
     from ..scan.fusion import Fusion
+    from ..segmentation.retracing import retrace
     from ..segmentation.segmenter import Segmenter
 
     yield
     Segmenter().contour(np.zeros((64, 64), np.uint8), 0.2)
+    yield
+    # A blank frame gives nothing to retrace, so here is a band.
+    band = np.array([[20], [30], [30]], np.float32).repeat(16, 1)
+    retrace(np.zeros((64, 16), np.uint8), Candidates(band, np.ones_like(band)), 0.12, 0.24)
     yield
     # Any flat sweep will do, so long as it is large enough to give a surface.
     fusion = Fusion("bone")
