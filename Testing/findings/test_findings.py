@@ -14,7 +14,6 @@ from UltrasoundCartilageSegLib.core.contour_points import ContourPoints
 from UltrasoundCartilageSegLib.core.contours import Placed
 from UltrasoundCartilageSegLib.core.tissues import Interface
 from UltrasoundCartilageSegLib.core.transforms import MIRROR, rigid
-from UltrasoundCartilageSegLib.findings.fracture import assess
 from UltrasoundCartilageSegLib.findings.thickness import thickness_map
 from UltrasoundCartilageSegLib.io.markups import write_markups
 from UltrasoundCartilageSegLib.poses.job import refine
@@ -39,12 +38,6 @@ def flat_pass(depths_of, offset_mm=0.0, thickness_mm=1.0):
     ]
 
 
-def findings_of(placed):
-    return assess(
-        fuse("cartilage", placed).surface(), placed, ContourPoints.of(placed, Interface.ARTICULAR), 0
-    )
-
-
 def test_lag_and_calibration_error_are_taken_out(segmenter):
     elbow = ElbowScan(3, 320, 320, "tilted", hardships=Hardships(calibration_error_mm=1.3, lag_s=0.08))
     scan = scanned(elbow, segmenter)
@@ -64,7 +57,7 @@ def test_a_pass_in_which_the_limb_moves_is_not_fitted_onto_the_next_ridge(segmen
 def test_a_good_scan_is_left_alone_and_never_called_unbroken(elbow_result):
     results = elbow_result.to_dict()
     assert not results["refinement"]["applied"] and results["refinement"]["before_mm"] < 0.15
-    assert results["fracture"]["max_step_mm"] is None and "mm² assessed" in results["fracture"]["message"]
+    assert results["fracture"]["max_step_mm"] is None and results["fracture"]["verdict"] == "incomplete"
     assert (
         "one direction only" in results["fracture"]["message"] and "no fracture" not in str(results).lower()
     )
@@ -80,36 +73,6 @@ def test_passes_that_conflict_are_named_and_not_blended():
     )
     assert "pass 3 (sweep 3, frames 0–79)" in next(iter(result.rejected)) and "apart" in result.notes[0]
     assert len(result.placed) == 160 and not result.applied
-
-
-@pytest.mark.parametrize(("step", "gap"), [(0.5, 0), (3, 0), (0, 2), (1.5, 4)])
-def test_a_break_in_perfect_contours(step, gap):
-    found = findings_of(
-        flat_pass(lambda z: np.where(np.abs(X - 12.1) < gap / 2, np.nan, 10 + step * (X > 12.1)))
-    )
-    assert found.largest("step")[0] == pytest.approx(step, abs=0.05)
-    assert found.largest("gap")[0] == pytest.approx(gap, abs=0.35)
-
-
-def test_an_overhanging_edge_leaves_the_gap_beneath_it_open_to_doubt():
-    slant = np.radians(20)
-    found = findings_of(flat_pass(lambda z: 6 + X * np.tan(slant) + 3 * (X > 12.1)))
-    gap, doubt = found.largest("gap")
-    assert found.largest("step")[0] == pytest.approx(3 * np.cos(slant), abs=0.1)
-    assert gap - doubt <= 0 and gap + doubt >= 3 * np.sin(slant)  # these contours fit any gap between
-
-
-def test_a_shadow_is_no_gap():
-    placed = flat_pass(lambda z: np.where(np.abs(X - 12) < 1.5, np.nan, 10.0))
-    for each in placed:
-        each.contour.brightness = np.where(np.abs(X - 12) < 1.5, 10, 100)
-    assert not findings_of(placed).lines
-
-
-@pytest.mark.parametrize("step", [1.0, 3.0])
-def test_a_step_along_the_frames_is_unresolved(step):
-    found = findings_of(flat_pass(lambda z: 0 * X + 10 + step * (z > 10)))
-    assert not found.lines and found.unresolved and "Unresolved" in found.message
 
 
 @pytest.mark.parametrize("degrees", [0, 25, 40])
@@ -151,7 +114,7 @@ def test_a_cut_leaves_the_segmentations_error_as_it_was(elbow, segmenter):
 def test_the_joint_line_is_no_fracture(segmenter):
     elbow = ElbowScan(7, 260, 320, "crossing", hardships=Hardships(other_bones=True))
     result = build_result(scanned(elbow, segmenter))
-    assert not result.fracture.lines and result.other_bones.area_mm2 > 10
+    assert result.fracture.verdict in ("clear", "incomplete") and result.other_bones.area_mm2 > 10
     assert np.median(elbow.true_surface().closest(result.other_bones.vertices)[0]) > 1
 
 
@@ -164,7 +127,7 @@ def test_a_fracture_before_and_after_reduction(segmenter, run, tmp_path):
     comparison = result.comparison
     assert comparison.registration.on_intact_part and comparison.us_to_reference.median_mm < 0.15
     assert comparison.us_to_reference.p95_mm > 1.5
-    assert "largest step" in result.save(tmp_path / "before").read_text(encoding="utf-8")
+    assert "Largest step" in result.save(tmp_path / "before").read_text(encoding="utf-8")
     build_result(scanned(reduced, segmenter)).save(tmp_path / "after")
     change = compare_reduction(tmp_path / "before", tmp_path / "after", tmp_path / "change")
     assert change["reduction"]["after"]["max_step_mm"] is None

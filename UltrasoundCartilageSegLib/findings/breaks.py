@@ -10,7 +10,7 @@ from .limits import Limits
 from .open_ends import find_open_ends
 from .profiles import Profiles
 from .seams import Seams
-from .sightings import Kind, Sightings
+from .sightings import WIDEST_JOINT_LINE_MM, Kind, Sightings
 from .stretches import SHORTEST_LINES, Stretches, cuts, jumps_mm, shifted
 
 _SIGHTED_SHARE = 0.8  # of the least step or gap; single frames scatter about the size that they agree on
@@ -29,7 +29,7 @@ _HIGHEST_RIDGE_MM = 2.5  # of a joint surface, as a slanted beam shows it
 _DEEPEST_BED_MM = 5.0  # that a missing fragment usually leaves; deeper bare bone is more often a fossa
 _STEEPEST_WALL_RAD = np.radians(80)  # of a fossa; a steeper drop is a break's
 _BLUR_MM = 0.5  # by which the beam's width draws two edges together
-_STRAIGHT_MM = 0.1  # the RMS misfit of two sides that run straight
+_STRAIGHT_MM = 0.15  # the RMS misfit of two sides that run straight
 _BESIDE_LINES = 2  # a stretch shows nothing about this many scan lines at an end
 
 
@@ -100,9 +100,7 @@ def _is_step(seams: Seams, limits: Limits) -> np.ndarray:
     is_supported = top_mm * way > np.maximum(_SUPPORT_SHARE * size_mm, _SIGHTED_SHARE * limits.least_step_mm)
     # Real cartilage may have no sharp top to step, but no nucleus has a cliff between two straight sides.
     is_clean = (size_mm > limits.excluded_step_mm - misfit_mm) & (misfit_mm < _STRAIGHT_MM)
-    is_clean &= (np.abs(seams.rounding) < _ROUNDING_RAD / 2) & (
-        seams.width_mm < _SIGHTED_SHARE * limits.least_gap_mm
-    )
+    is_clean &= (seams.rounding < _ROUNDING_RAD) & (seams.width_mm < _SIGHTED_SHARE * limits.least_gap_mm)
     return (
         (size_mm >= least_mm + ~is_alone * _MISFITS * misfit_mm)
         & (is_supported | is_clean)
@@ -130,8 +128,11 @@ def _interruptions(seams: Seams, is_step: np.ndarray, is_open: np.ndarray, limit
     is_bed = is_step & is_lower_bare & ~is_upper_bare & ~profiles.is_faint[holes.frames]
 
     steepest, bends = np.abs(seams.angles).max(1), np.abs(seams.angles[:, 0] - seams.angles[:, 1])
-    is_turning = (dives.max(1) > _DIVING_RAD) & (np.abs(dives.sum(1)) > _BEND_RAD)
-    is_steep = (steepest > _STEEPEST_SIDE_RAD) | ((steepest > _DIVING_RAD) & (bends > _BEND_RAD))
+    is_wide = is_through & seams.has_band.all(1) & (seams.width_mm > WIDEST_JOINT_LINE_MM)
+    is_turning = ~is_wide & (dives.max(1) > _DIVING_RAD) & (np.abs(dives.sum(1)) > _BEND_RAD)
+    # The crest of a bare bone gives no echo of its own, whatever the slope of its faces.
+    could_fade = (steepest > _DIVING_RAD) | (is_open & ~seams.has_band.any(1))
+    is_steep = (steepest > _STEEPEST_SIDE_RAD) | (could_fade & (bends > _BEND_RAD))
     least_dive = np.where(
         is_lower_bare & (np.abs(drop_mm) > _DEEPEST_BED_MM), _ROUNDING_RAD / 2, _ROUNDING_RAD
     )

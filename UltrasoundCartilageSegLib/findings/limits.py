@@ -16,6 +16,7 @@ class Limits:
     shortest_break_mm: float = 3.0  # a few bad contours can make a shorter one
     excluded_step_mm: float = 1.0  # by a clear scan; about twice what is reported, as noise can halve a step
     excluded_gap_mm: float = 2.0  # likewise
+    excluded_length_mm: float = 4.0  # of a break, for either; the frames over so long a stretch must show it
     excluded_rotation_deg: float = 10.0  # by a clear scan that a reference fits
     least_crossed_share: float = 0.8  # of the scanned field; the rest is its rim, which one pass overreaches
     largest_unseen_mm2: float = 12.0  # within the field of a clear scan; a defect 4 mm wide is this large

@@ -13,14 +13,14 @@ from .verdict import Doubt, FractureLine, Suspect
 _LEAST_REACH_MM = 2.0  # sightings this near a station count there; more would blur a changing step
 _REACH_IN_SPACINGS = 1.3  # of the frames, where that is more, so that the frames on both sides count
 _LINK_IN_REACHES = 1.5  # stations this near each other lie on one line
-_SHOWING_MM = 4.0  # of the probe's travel, over which frames must show a break for it to be certain
-_FEWEST_FRAMES = 4  # however sparse they are
-_MOST_FRAMES = 12  # and however dense, since a slow hand shows the same streak again and again
+_FEWEST_FRAMES = 4  # that must show a break for it to be certain, however sparse they are
+_MOST_FRAMES = 12  # that are asked for, since a slow hand shows the same streak again and again
+_ALONE_RATIO = 1.6  # times that number; a streak on bone, or fluid on cartilage, can last for as many
 _SUSPECT_SHARE = 0.8  # of that number, and of the excluded step, which make a place suspect
 _LEAST_STATIONS = 3  # of a line that must each measure a break
 _SHORTEST_END_MM = 8.0  # of an open end; a shorter one is usually a few dim frames
 _LESION_SHARE = 0.7  # of a line's sightings; the bed of a missing fragment can look level in the rest
-_RUNNING_ON_MM = 4.0  # beyond a line's stations, and as long again; there the break is no longer measured
+_RUNNING_ON_MM = 4.5  # beyond a line's stations, and as long again; there the break is no longer measured
 
 
 def trace_breaks(
@@ -35,15 +35,18 @@ def trace_breaks(
         limits: The sizes that count.
     """
     reach_mm = max(_LEAST_REACH_MM, _REACH_IN_SPACINGS * frame_gap_mm)
-    link_mm = _LINK_IN_REACHES * reach_mm
-    least_frames = max(_SHOWING_MM / max(frame_gap_mm, _SHOWING_MM / _MOST_FRAMES), _FEWEST_FRAMES)
+    link_mm, length_mm = _LINK_IN_REACHES * reach_mm, limits.excluded_length_mm
+    least_frames = max(length_mm / max(frame_gap_mm, length_mm / _MOST_FRAMES), _FEWEST_FRAMES)
     places = agreed_places(sightings.at(sightings.is_break), sightings, courses, reach_mm)
     lines, suspects, edges = [], [], []
     for chain in (places[each] for each in chains(places, link_mm, 0)):
         near = sightings.at(is_near(sightings.middles, [chain], reach_mm))
         own = near.at(near.is_break)
         explaining = len(np.setdiff1d(near.frames[near.is_explained], own.frames))
-        is_certain = own.at(own.is_plain).frame_count >= max(least_frames, explaining)
+        # Bone and cartilage that part together vouch for each other. Either alone needs more frames.
+        is_both = own.is_through & (own.thickness_mm.min(1) > 0)
+        needed = least_frames * (1 if is_both.mean() > 0.5 else _ALONE_RATIO)
+        is_certain = own.at(own.is_plain).frame_count >= max(needed, explaining)
         if is_certain and (line := _measured(chain, own, reach_mm, limits)):
             lines.append(line)
             edges.append(own.edges.reshape(-1, 3))
@@ -52,7 +55,9 @@ def trace_breaks(
     is_open = (sightings.kinds == Kind.OPEN_END) & ~is_near(sightings.middles, edges, reach_mm)
     places = agreed_places(sightings.at(is_open), sightings, courses, reach_mm)
     suspects += [Suspect(places[each], Doubt.ENDS) for each in chains(places, link_mm, _SHORTEST_END_MM)]
-    return lines, suspects + _unmeasured_parts(lines, sightings.at(is_open | sightings.is_through), link_mm)
+    # Bare bone has creases of its own, which may meet a break.
+    could_run_on = sightings.is_through & (sightings.is_break | (sightings.thickness_mm.min(1) > 0))
+    return lines, suspects + _unmeasured_parts(lines, sightings.at(is_open | could_run_on), link_mm)
 
 
 def _notable(breaks: Sightings, limits: Limits) -> Sightings:

@@ -5,6 +5,8 @@ from enum import IntEnum
 
 import numpy as np
 
+WIDEST_JOINT_LINE_MM = 6.5  # between two bones' echoes, under a child's thick cartilage
+_CLOSED_MM = 0.4  # edges nearer than this in the image count as touching
 _MOST_DOUBT_MM = 0.5  # in a step; beyond it, the two sides are seldom the same surface
 
 
@@ -80,8 +82,13 @@ class Sightings:
 
     @property
     def is_doubtful(self) -> np.ndarray:
-        """Whether its sides differ too much to be parts of one surface."""
-        return self.doubts_mm > _MOST_DOUBT_MM
+        """Whether its sides neither touch in the image nor are alike enough to be parts of one surface."""
+        return (self.doubts_mm > _MOST_DOUBT_MM) & ~self.is_closed
+
+    @property
+    def is_closed(self) -> np.ndarray:
+        """Whether the bone's two edges touch in the image."""
+        return self.holes_mm < _CLOSED_MM
 
     @property
     def is_walled(self) -> np.ndarray:

@@ -12,7 +12,7 @@ from .sightings import Kind, Sightings
 
 _LEAST_FRAMES = 2  # that must measure a size
 _SINE_SLACK = 0.2  # frames that cross the break this much less squarely than the best are left out
-_CLOSED_MM = 0.4  # edges nearer than this in the image count as touching
+_ECHO_DEPTH_MM = 0.2  # by which a bare floor looks too deep, since its echo is traced at its peak
 _FADING_MM = 0.15  # by which a gap looks too wide, as the echo fades before the edge
 _SLANT_MM = 0.6  # and by more when the edges cross the beam's thickness at a slant
 _LEAST_STEP_ERROR_MM = 0.27  # about the depth of an echo
@@ -110,16 +110,17 @@ def _measure(near: Sightings, along: np.ndarray, limits: Limits) -> tuple[_Size,
     rises_mm, gaps_mm = (near.between * normals).sum(1), (near.between * across).sum(1)
     turns = np.hypot(_ERROR_SHARE, near.turns)
     step_errors_mm = np.linalg.norm([_DOUBT_RATIO * near.doubts_mm, turns * near.chords_mm], axis=0)
-    step = _agreed(np.abs(rises_mm), step_errors_mm, _LEAST_STEP_ERROR_MM)
+    is_pit = (near.thickness_mm > 0).sum(1) == 1
+    step = _agreed((np.abs(rises_mm) - _ECHO_DEPTH_MM * is_pit).clip(0), step_errors_mm, _LEAST_STEP_ERROR_MM)
     # The beam's thickness smears the top of a flap, which lowers it.
-    if np.mean((near.kinds == Kind.LESION) & (near.thickness_mm.min(1) > _CLOSED_MM)) > 0.5:
+    if np.mean((near.kinds == Kind.LESION) & (near.thickness_mm.min(1) > 0)) > 0.5:
         step = _Size(step.value - step.error, np.inf)
     has_gap = np.isfinite(near.holes_mm)
     if has_gap.sum() < max(_LEAST_FRAMES, len(near) / 2):
         return step, _UNKNOWN
 
     # Where the edges meet in the image, any gap lies somewhere within the higher side's shadow.
-    is_closed = near.holes_mm < _CLOSED_MM
+    is_closed = near.is_closed
     shaded_mm = rises_mm * (near.beams * across).sum(1) / (near.beams * normals).sum(1)
     hidden_mm = np.where(is_closed, np.clip(shaded_mm, 0, gaps_mm.clip(0)), 0)
     slant_mm = np.where(is_closed, 0, _SLANT_MM * (1 - sines**2))

@@ -257,5 +257,6 @@ class Findings:
         return [
             f"The {self.crossed_area_mm2:.0f} mm² scanned in two directions has no step of "
             f"{limits.excluded_step_mm:g} mm or more, and no gap of {limits.excluded_gap_mm:g} mm or more.",
+            f"A break at the scan's edge, or under {limits.excluded_length_mm:g} mm long, is not excluded.",
             angulation,
         ]

@@ -17,6 +17,7 @@ _INSIDE_MM = 1.0  # from an edge, where each side is looked at; nearer, the beam
 _REACH_MM = 1.0  # from there, within which another frame's scan lines count
 _MOST_LINES = 128  # of those; the nearest are taken
 _CONFIRMING_SHARE = 0.4  # of a change in thickness; some of the scan lines lie across the edge
+_MATCHED_MM = 0.25  # two bands whose thickness differs by less are the same cartilage
 _FLAP_RATIO = 1.8  # of the thicknesses at a wall; dark tissue on real cartilage gives up to 1.6
 _FLAP_MM = 1.2  # and their least difference, for the same reason
 _MIDDLE_SHARE = 0.2  # of a break's size; a surface this near its middle belongs to neither side
@@ -36,7 +37,9 @@ def cross_checked(
         limits: They say how far two directions must be apart.
     """
     is_lesion, is_fracture = (sightings.kinds == each for each in (Kind.LESION, Kind.FRACTURE))
-    needs_witness = is_lesion | (is_fracture & ~sightings.is_drawn)
+    # The network overlooks a narrow fragment, whose band then matches the one beside it.
+    is_matched = (sightings.thickness_mm.min(1) > 0) & (np.ptp(sightings.thickness_mm, axis=1) < _MATCHED_MM)
+    needs_witness = is_lesion | (is_fracture & ~sightings.is_drawn & ~is_matched)
     seen_mm, is_denied = np.zeros((len(sightings), 2)), np.zeros(len(sightings), bool)
     seen_mm[needs_witness] = _witnessed_thickness_mm(sightings.at(needs_witness), profiles, limits)
     is_alone = np.isnan(seen_mm).any(1)

@@ -17,7 +17,7 @@ def best_path(
     Args:
         scores: (scan lines, rows). They are overwritten.
         spans: (scan lines, 2) the first row that may be taken, and the one after the last.
-        guide: A row on each scan line, whose slope costs nothing to follow.
+        guide: A row on each scan line, whose slope, or any gentler one, costs nothing.
         jump: The cost of a step of any height.
         aspect: A pixel's height divided by its width.
     """
@@ -27,10 +27,15 @@ def best_path(
         before, (first, stop) = scores[line - 1], spans[line - 1]
         highest = first + before[first:stop].argmax()
         course = np.median(rises[max(line - 1 - _COURSE_LINES, 0) : line + _COURSE_LINES])
+        # A guide that is drawn across a step slopes where the true contour is level.
+        least, most = min(course, 0.0), max(course, 0.0)
         for row in range(spans[line, 0], spans[line, 1]):
-            best, source, expected = before[highest] - jump, highest, row - course
-            for other in range(max(round(expected) - reach, first), min(round(expected) + reach + 1, stop)):
-                total = before[other] - _SLOPE_COST * ((other - expected) * aspect) ** 2
+            best, source = before[highest] - jump, highest
+            for other in range(
+                max(row - round(most) - reach, first), min(row - round(least) + reach + 1, stop)
+            ):
+                excess = max(least - (row - other), row - other - most, 0.0)
+                total = before[other] - _SLOPE_COST * (excess * aspect) ** 2
                 if total > best:
                     best, source = total, other
             scores[line, row] += best

@@ -94,11 +94,15 @@ def _bone_echo(
 
     strength, scores = np.empty_like(grey), np.empty_like(grey)
     for line in range(count):
+        # Where the network rounds a step off, its band lies across the echo of the higher side.
+        highest_middle = middle[max(line - _SEARCH_LINES + 1, 0) : line + _SEARCH_LINES].min()
         for row in range(spans[line, 0], spans[line, 1]):
             under = shadow[line, row] + _SHADOW_WEIGHT * max(shadow[line, row] - usual_shadow, 0)
             strength[line, row] = (grey[line, row] - under) / usual_peak
             is_guided = is_likely[line] and abs(row - guide[line]) <= echo_rows
-            scores[line, row] = strength[line, row] + _PRIOR * is_guided - _TOP_PENALTY * (row < middle[line])
+            scores[line, row] = (
+                strength[line, row] + _PRIOR * is_guided - _TOP_PENALTY * (row < highest_middle)
+            )
     rows, strengths = np.empty(count), np.empty(count, np.float32)
     for line, row in enumerate(best_path(scores, spans, guide, _FLOOR_JUMP, row_mm / column_mm)):
         first, stop = spans[line]
