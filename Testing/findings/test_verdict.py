@@ -133,6 +133,43 @@ def test_uneven_is_not_broken(depth_at, thickness_at):
     assert findings_of(swept(depth_at, thickness_at)).verdict == "clear"
 
 
+def test_a_step_with_a_sloping_wall_is_not_clear():
+    assert findings_of(swept(lambda x, z: 10 + 1.5 * np.clip(x - 12, 0, 1))).verdict in ("found", "suspected")
+
+
+def test_cartilage_that_ends_sheer_on_bare_bone_is_not_clear_but_a_taper_is():
+    def verdict(taper_mm):
+        def thickness_at(x, z):
+            return 1.4 * np.clip((16 - x) / taper_mm, 0, 1)
+
+        placed = swept(lambda x, z: 11.4 - thickness_at(x, z), thickness_at)
+        for each in placed:
+            is_bare = each.contour.rows[1] - each.contour.rows[0] < 3
+            each.contour.rows[:2, is_bare], each.contour.confidence[:2, is_bare] = np.nan, 0
+        return findings_of(placed).verdict
+
+    assert verdict(0.01) in ("found", "suspected") and verdict(6) == "clear"
+
+
+def test_surface_that_was_cut_out_is_not_shown_intact():
+    placed = swept(dome)
+    whole = fuse("cartilage", placed).surface()
+    is_cut = np.abs(whole.vertices[:, [0, 2]] - 12).max(1) < 4
+    left = whole.with_vertices(~is_cut)
+    found = assess(left, placed, TISSUES["cartilage"], 0.25, whole.vertices[is_cut]).findings
+    assert found.verdict == "incomplete" and "cut away" in found.message
+    assert found.crossed_area_mm2 <= left.area_mm2 + 1e-3
+
+
+def test_a_flank_too_steep_to_judge_is_no_part_of_the_field():
+    def cylinder(x, z):
+        return 22 - np.sqrt(np.where(np.abs(x - 12) < 11.5, 144 - (x - 12) ** 2, np.nan))
+
+    placed = swept(cylinder)
+    is_over_flank = [number >= 100 and abs((number - 100) * 0.25 - 12) > 7.5 for number in range(200)]
+    assert findings_of([each for each in placed if not is_over_flank[each.number]]).verdict == "clear"
+
+
 def test_a_flap_is_in_the_cartilage_and_has_only_a_bound():
     def lift(x, z):
         return 2 * (np.abs(z - 12) < 5) * (x < 15) * ((x - 5) / 10).clip(0) ** 2

@@ -10,18 +10,20 @@ from .sightings import Sightings
 STATION_MM = 1.0  # between those places
 _DENYING_IN_REACHES = 0.65  # frames this near an edge pass through it, and not beside a short break
 _LEAST_FRAMES = 3  # that must agree at a place
-_LEAST_AGREEING_SHARE = 0.5  # of the clear frames that pass it in one direction
 _SAME_WAY_COS = np.cos(np.radians(30))  # frames that differ by more may run alongside a break, and miss it
 
 
-def agreed_places(own: Sightings, every: Sightings, courses: Courses, reach_mm: float) -> np.ndarray:
-    """(places, 3) points along the sightings that most clear frames through the same place repeat.
+def agreed_places(
+    own: Sightings, every: Sightings, courses: Courses, reach_mm: float, least_share: float
+) -> np.ndarray:
+    """(places, 3) points along the sightings that clear frames through the same place repeat.
 
     Args:
         own: The sightings to look at.
         every: All of them. A frame that shows any break nearby does not speak against another.
         courses: Where the same frames run on, which does.
         reach_mm: Sightings this near each other are of the same place.
+        least_share: Of the clear frames that pass a place in one direction, so many must agree.
     """
     middles, places = own.middles, []
     unexplained = every.at(~every.is_explained)
@@ -36,6 +38,6 @@ def agreed_places(own: Sightings, every: Sightings, courses: Courses, reach_mm: 
         denying = np.setdiff1d(passing, unexplained.frames[nearby])
         is_alike = np.abs(courses.ways @ courses.ways[own.frames[index]]) > _SAME_WAY_COS
         support, against = is_alike[agreeing].sum(), (is_alike & ~courses.is_faint)[denying].sum()
-        if support >= _LEAST_AGREEING_SHARE * (support + against):
+        if support >= least_share * (support + against):
             places.append(middles[by_middle.query_ball_point(middles[index], STATION_MM)].mean(0))
     return np.reshape(places, (-1, 3))

@@ -8,7 +8,8 @@ import numpy as np
 from .lesions import find_lesions
 from .limits import Limits
 from .open_ends import find_open_ends
-from .profiles import Profiles
+from .profiles import SIDE_LINES, Profiles
+from .ramps import find_ramps
 from .seams import Seams
 from .sightings import WIDEST_JOINT_LINE_MM, Kind, Sightings
 from .stretches import SHORTEST_LINES, Stretches, cuts, jumps_mm, shifted
@@ -28,6 +29,8 @@ _ROUNDING_RAD = np.radians(22)  # a rim that descends so steeply may run on as a
 _HIGHEST_RIDGE_MM = 2.5  # of a joint surface, as a slanted beam shows it
 _DEEPEST_BED_MM = 5.0  # that a missing fragment usually leaves; deeper bare bone is more often a fossa
 _STEEPEST_WALL_RAD = np.radians(80)  # of a fossa; a steeper drop is a break's
+_DIP_MM = 1.0  # a rim that is only rounded off by the beam dips by less
+_MOST_DIM_MM = 1.3  # of a gap in which the network shows tissue; it carries a band less far past an edge
 _BLUR_MM = 0.5  # by which the beam's width draws two edges together
 _STRAIGHT_MM = 0.15  # the RMS misfit of two sides that run straight
 _BESIDE_LINES = 2  # a stretch shows nothing about this many scan lines at an end
@@ -52,12 +55,13 @@ def read_frames(profiles: Profiles, limits: Limits) -> Shown:
     is_step, is_open = _is_step(seams, limits), _is_open(seams, limits)
     whole = stretches.rejoined(is_step | is_open)
     lesions, is_wall = find_lesions(profiles, whole, _SIGHTED_SHARE * limits.least_lesion_mm)
-    inner = Stretches(whole.frames, whole.firsts + _BESIDE_LINES, whole.lasts - _BESIDE_LINES)
+    inner = whole.narrowed(_BESIDE_LINES)
+    every = _interruptions(seams, is_step, is_open, limits)
+    unbroken = stretches.rejoined(is_open | (is_step & ~every.is_explained))
+    ramps = find_ramps(profiles, unbroken, limits.excluded_step_mm)
     is_seen = np.isfinite(profiles.top_mm) & profiles.is_likely & ~profiles.is_shadow
     return Shown(
-        _interruptions(seams, is_step, is_open, limits).joined(
-            lesions, *find_open_ends(profiles, whole, limits)
-        ),
+        every.at(is_step | is_open).joined(lesions, ramps, *find_open_ends(profiles, whole, limits)),
         is_seen & inner.mask(is_wall.shape) & ~is_wall,
     )
 
@@ -81,7 +85,11 @@ def _stretches(profiles: Profiles, least_jump_mm: float) -> Stretches:
     is_beside = np.zeros_like(is_shown)
     is_beside[1:] |= is_next & is_shown[:-1]
     is_beside[:-1] |= is_next & is_shown[1:]
-    return every.at(every.is_among(is_shown | (is_bare & is_beside)))
+    return every.at(
+        every.is_among(
+            is_shown | (is_beside & (is_bare | (every.sums(profiles.top_mm < profiles.floor_mm) > 0)))
+        )
+    )
 
 
 def _is_step(seams: Seams, limits: Limits) -> np.ndarray:
@@ -118,7 +126,7 @@ def _is_open(seams: Seams, limits: Limits) -> np.ndarray:
 
 
 def _interruptions(seams: Seams, is_step: np.ndarray, is_open: np.ndarray, limits: Limits) -> Sightings:
-    """The steps and gaps, each with what explains it if it is no fracture."""
+    """Every seam, with what explains it if it is a step or a gap but no fracture."""
     profiles, holes, dives = seams.profiles, seams.holes, seams.dives
     drop_mm = seams.drops_mm(seams.tops)
     upper_dive, lower_dive = np.where(drop_mm > 0, dives.T, dives.T[::-1])
@@ -133,10 +141,14 @@ def _interruptions(seams: Seams, is_step: np.ndarray, is_open: np.ndarray, limit
     # The crest of a bare bone gives no echo of its own, whatever the slope of its faces.
     could_fade = (steepest > _DIVING_RAD) | (is_open & ~seams.has_band.any(1))
     is_steep = (steepest > _STEEPEST_SIDE_RAD) | (could_fade & (bends > _BEND_RAD))
-    least_dive = np.where(
-        is_lower_bare & (np.abs(drop_mm) > _DEEPEST_BED_MM), _ROUNDING_RAD / 2, _ROUNDING_RAD
+    least_dive = np.where(np.abs(drop_mm) > _DEEPEST_BED_MM, _ROUNDING_RAD / 2, _ROUNDING_RAD)
+    could_be_wall = ~is_wide & (upper_dive > least_dive) & _could_slope(seams)
+    # Dark tissue on a fossa's floor looks like a band, but seldom convinces the network.
+    is_likely, is_sure = (
+        seams.beside(each, SIDE_LINES).min(1) > _LIKELY_SHARE
+        for each in (profiles.is_likely, profiles.is_sure)
     )
-    is_wall = ~seams.has_band.all(1) & (upper_dive > least_dive) & _could_slope(seams)
+    is_wall = could_be_wall & ~(seams.has_band.all(1) & is_likely)
     rounding = np.where(np.abs(drop_mm) < _HIGHEST_RIDGE_MM, seams.rounding, 0)
     is_wall |= (rounding > _ROUNDING_RAD) & (seams.width_mm < limits.least_gap_mm)
     is_shadow = is_open & (holes.sums(profiles.is_shadow) > holes.counts / 2)
@@ -144,8 +156,18 @@ def _interruptions(seams: Seams, is_step: np.ndarray, is_open: np.ndarray, limit
     is_fracture = (is_through | is_bed) & ~(is_turning | is_steep | is_wall | is_shadow)
     kinds = np.select([is_joint_line, is_fracture], [Kind.JOINT_LINE, Kind.FRACTURE], Kind.EXPLAINED)
     every = seams.sightings(kinds, is_through)
-    is_plain = every.is_plain & (rounding < _ROUNDING_RAD / 2) & ~every.is_doubtful
-    return replace(every, is_plain=is_plain).at(is_step | is_open)
+    is_plain = every.is_plain & (rounding < _ROUNDING_RAD / 2) & ~every.is_doubtful & ~_dips(seams)
+    is_plain &= every.dim_mm < _MOST_DIM_MM
+    return replace(every, is_plain=is_plain & (is_sure | ~could_be_wall))
+
+
+def _dips(seams: Seams) -> np.ndarray:
+    """Whether the network shows tissue well under both edges, as where it rounds off into a joint."""
+    profiles, holes = seams.profiles, seams.holes
+    drawn_mm = profiles.beside(
+        np.where(profiles.is_likely, profiles.top_mm, np.nan), holes.frames, holes.firsts, 1, holes.counts
+    )
+    return np.nanmax(drawn_mm, 1, initial=0) > np.maximum(*(each.depths_mm for each in seams.tops)) + _DIP_MM
 
 
 def _could_slope(seams: Seams) -> np.ndarray:

@@ -14,7 +14,7 @@ from .chains import is_near
 from .courses import Courses
 from .limits import LIMITS, Limits
 from .lines import trace_breaks
-from .openings import holes_in, steps_between_frames
+from .openings import Hole, holes_in, steps_between_frames
 from .own_bone import is_beyond_joint_line, on_own_bone
 from .profiles import Profiles
 from .verdict import Continuity, Doubt, Findings, Suspect
@@ -22,6 +22,7 @@ from .witnesses import cross_checked
 
 SAME_INJURY_MM = 6.0  # a suspect place this near a measured break is part of it
 _MARKED_MM = 2.0  # the surface this near a break or a suspect place is marked with it
+_CUT_MM = 1.0  # a hole this near to surface that was removed is where that lay
 _LEAST_PART_MM2 = 30.0  # a smaller piece apart from the rest may be a few frames' shared mistake
 
 
@@ -56,6 +57,8 @@ def assess(
     is_other = is_beyond_joint_line(surface, sightings)
     is_seen, is_crossed = courses.over(surface.vertices, surface.normals, limits) & ~is_other
     own = surface.with_maps(is_crossed=is_crossed).with_vertices(~is_other)
+    # A mask can follow a flank far round, where no beam could show a break.
+    is_field = is_crossed | (~is_other & (surface.maps["incidence_deg"] < limits.steepest_deg))
     others = np.vstack([surface.vertices[is_other], *([] if elsewhere is None else [elsewhere])])
 
     sightings = cross_checked(on_own_bone(sightings, own, others), profiles, is_continuous, limits)
@@ -67,16 +70,16 @@ def assess(
 
     # The fusion leaves a hole where frames disagree, even if the clear ones run on across it.
     holes = holes_in(own)
-    shares = np.reshape([courses.over(*each.filling, limits).mean(1) for each in holes], (-1, 2))
+    shares = np.reshape([_shown_shares(each, courses, others, limits) for each in holes], (-1, 2))
     holes_mm2 = np.array([each.area_mm2 for each in holes])
     is_unseen = holes_mm2 * (1 - shares[:, 0]) > limits.largest_unseen_mm2
     assessed_mm2, crossed_mm2 = (
-        np.array([is_seen, is_crossed]) @ surface.vertex_areas + holes_mm2 @ shares
+        np.array([is_seen & is_field, is_crossed]) @ surface.vertex_areas + holes_mm2 @ shares
     ).tolist()
     findings = Findings(
         tuple(lines),
         tuple(suspects),
-        field_area_mm2=own.area_mm2 + float(holes_mm2.sum()),
+        field_area_mm2=float(surface.vertex_areas @ is_field) + float(holes_mm2.sum()),
         assessed_area_mm2=assessed_mm2,
         crossed_area_mm2=crossed_mm2,
         unseen=tuple(each.rim for each in itertools.compress(holes, is_unseen)),
@@ -85,6 +88,12 @@ def assess(
     )
     continuity = np.where(is_crossed, Continuity.INTACT, Continuity.NOT_ASSESSED).astype(np.uint8)
     return Assessment(findings, with_marks(surface.with_maps(continuity=continuity), findings))
+
+
+def _shown_shares(hole: Hole, courses: Courses, others: np.ndarray, limits: Limits) -> np.ndarray:
+    """The shares of a hole that frames run on across, at all and both ways; 0 if it was cut out."""
+    points, normals = hole.filling
+    return courses.over(points, normals, limits).mean(1) * (not is_near(points, [others], _CUT_MM).any())
 
 
 def with_marks(surface: Surface, findings: Findings) -> Surface:

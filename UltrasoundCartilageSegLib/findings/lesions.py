@@ -7,12 +7,11 @@ step in the bone's echo is.
 from dataclasses import replace
 
 import numpy as np
-from scipy import ndimage
 
 from .profiles import LEAST_EDGE, Profiles
 from .seams import Seams
 from .sightings import Kind, Sightings
-from .stretches import SHORTEST_LINES, Stretches, jumps_mm, shifted
+from .stretches import SHORTEST_LINES, Stretches, jumps_mm, peaks, shifted
 
 _HALF_SPAN = 3  # scan lines to either side of a wall, over which it may be smeared
 _SIDE_LINES = 7  # beyond those, that give each side's course
@@ -32,9 +31,7 @@ def find_lesions(profiles: Profiles, bones: Stretches, least_mm: float) -> tuple
         least_mm: The height from which a wall counts.
     """
     frames, lines = _candidates(profiles, bones, least_mm)
-    left = Stretches(frames, lines - _HALF_SPAN - _SIDE_LINES, lines - _HALF_SPAN)
-    right = Stretches(frames, lines + _HALF_SPAN - 1, lines + _HALF_SPAN + _SIDE_LINES - 1)
-    seams = Seams(profiles, left, right, top_fit=(0, _SIDE_LINES))
+    seams = Seams.around(profiles, frames, lines, _HALF_SPAN, _SIDE_LINES)
     thickness_mm, edge = seams.thickness_mm, seams.beside(profiles.top_strength).min(1)
     is_ending = thickness_mm.min(1) < least_mm / 2
     kept_share = np.where(is_ending, _kept_share(seams), 1)
@@ -48,7 +45,7 @@ def find_lesions(profiles: Profiles, bones: Stretches, least_mm: float) -> tuple
     )
     every = seams.sightings(np.full(len(frames), Kind.LESION), np.zeros(len(frames), bool))
     every = replace(every, is_plain=(edge > _PLAIN_EDGE) & (kept_share > _PLAIN_SHARE))
-    walls = Stretches(frames, left.lasts, right.firsts).at(is_wall)
+    walls = Stretches(frames, seams.left.lasts, seams.right.firsts).at(is_wall)
     return every.at(is_wall), walls.mask(profiles.top_mm.shape)
 
 
@@ -59,12 +56,9 @@ def _candidates(profiles: Profiles, bones: Stretches, least_mm: float) -> tuple[
     # Uneven bone changes the thickness alone, and a ridge the top alone.
     drops_mm = jumps_mm(profiles.top_mm, 2 * _HALF_SPAN + 1)
     heights_mm = np.nan_to_num(np.minimum(np.abs(drops_mm), thinning_mm * np.sign(drops_mm))).clip(0)
-    room = _HALF_SPAN + SHORTEST_LINES
-    heights_mm *= Stretches(bones.frames, bones.firsts + room, bones.lasts + 1 - room).mask(heights_mm.shape)
+    heights_mm *= bones.narrowed(_HALF_SPAN + SHORTEST_LINES).mask(heights_mm.shape)
     heights_mm[profiles.is_faint[:, None] | profiles.is_shadow] = 0
-    broad_mm = ndimage.uniform_filter1d(heights_mm, 2 * _HALF_SPAN + 1, axis=1)
-    is_middle = broad_mm == ndimage.maximum_filter1d(broad_mm, 4 * _HALF_SPAN + 1, axis=1)
-    frames, lines = np.nonzero(is_middle & (heights_mm > least_mm))
+    frames, lines = np.nonzero(peaks(heights_mm, _HALF_SPAN) & (heights_mm > least_mm))
     return frames, lines
 
 

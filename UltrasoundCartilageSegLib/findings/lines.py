@@ -13,9 +13,14 @@ from .verdict import Doubt, FractureLine, Suspect
 _LEAST_REACH_MM = 2.0  # sightings this near a station count there; more would blur a changing step
 _REACH_IN_SPACINGS = 1.3  # of the frames, where that is more, so that the frames on both sides count
 _LINK_IN_REACHES = 1.5  # stations this near each other lie on one line
+_BREAK_SHARE = 0.5  # of the frames through a place that must show a break there
+_END_SHARE = 0.3  # or an open end, which a frame shows only if it meets it squarely
 _FEWEST_FRAMES = 4  # that must show a break for it to be certain, however sparse they are
 _MOST_FRAMES = 12  # that are asked for, since a slow hand shows the same streak again and again
-_ALONE_RATIO = 1.6  # times that number; a streak on bone, or fluid on cartilage, can last for as many
+_ALONE_RATIO = 1.35  # times that number; a streak on bone, or fluid on cartilage, can last for as many
+_PLAIN_SHARE = 0.62  # of the frames that show a break; if fewer do so plainly, it may be another echo
+_LONG_RATIO = 1.7  # times the frames needed; so many plain ones suffice, whatever the rest show
+_EDGE_WEIGHT = 0.27  # of a frame that shows cartilage ending sheer, since its natural edge may do so briefly
 _SUSPECT_SHARE = 0.8  # of that number, and of the excluded step, which make a place suspect
 _LEAST_STATIONS = 3  # of a line that must each measure a break
 _SHORTEST_END_MM = 8.0  # of an open end; a shorter one is usually a few dim frames
@@ -37,43 +42,59 @@ def trace_breaks(
     reach_mm = max(_LEAST_REACH_MM, _REACH_IN_SPACINGS * frame_gap_mm)
     link_mm, length_mm = _LINK_IN_REACHES * reach_mm, limits.excluded_length_mm
     least_frames = max(length_mm / max(frame_gap_mm, length_mm / _MOST_FRAMES), _FEWEST_FRAMES)
-    places = agreed_places(sightings.at(sightings.is_break), sightings, courses, reach_mm)
+    places = agreed_places(sightings.at(sightings.is_break), sightings, courses, reach_mm, _BREAK_SHARE)
     lines, suspects, edges = [], [], []
     for chain in (places[each] for each in chains(places, link_mm, 0)):
         near = sightings.at(is_near(sightings.middles, [chain], reach_mm))
         own = near.at(near.is_break)
-        explaining = len(np.setdiff1d(near.frames[near.is_explained], own.frames))
-        # Bone and cartilage that part together vouch for each other. Either alone needs more frames.
-        is_both = own.is_through & (own.thickness_mm.min(1) > 0)
-        needed = least_frames * (1 if is_both.mean() > 0.5 else _ALONE_RATIO)
-        is_certain = own.at(own.is_plain).frame_count >= max(needed, explaining)
-        if is_certain and (line := _measured(chain, own, reach_mm, limits)):
+        explaining = near.at(near.is_explained & ~np.isin(near.frames, own.frames)).view_count
+        if _is_certain(own, least_frames, explaining) and (line := _measured(chain, own, reach_mm, limits)):
             lines.append(line)
-            edges.append(own.edges.reshape(-1, 3))
-        elif _notable(own, limits).frame_count >= max(_SUSPECT_SHARE * least_frames, explaining):
+        elif _notable_views(own, limits) >= max(_SUSPECT_SHARE * least_frames, explaining):
             suspects.append(Suspect(chain, Doubt.OUT_OF_LINE))
-    is_open = (sightings.kinds == Kind.OPEN_END) & ~is_near(sightings.middles, edges, reach_mm)
-    places = agreed_places(sightings.at(is_open), sightings, courses, reach_mm)
+        else:
+            continue
+        edges.append(np.vstack([own.middles, *own.edges]))
+    # Where the far side of a break is barely in view, some frames show it and others only an end.
+    is_open = np.isin(sightings.kinds, (Kind.OPEN_END, Kind.FRACTURE)) & ~is_near(
+        sightings.middles, edges, reach_mm
+    )
+    places = agreed_places(sightings.at(is_open), sightings, courses, reach_mm, _END_SHARE)
     suspects += [Suspect(places[each], Doubt.ENDS) for each in chains(places, link_mm, _SHORTEST_END_MM)]
     # Bare bone has creases of its own, which may meet a break.
     could_run_on = sightings.is_through & (sightings.is_break | (sightings.thickness_mm.min(1) > 0))
     return lines, suspects + _unmeasured_parts(lines, sightings.at(is_open | could_run_on), link_mm)
 
 
-def _notable(breaks: Sightings, limits: Limits) -> Sightings:
-    """Those that may be as large as a clear scan excludes, and are not just the cartilage's natural edge."""
+def _is_certain(breaks: Sightings, least_frames: float, explaining: int) -> bool:
+    """Whether enough frames show a break plainly, and more than those that explain it otherwise."""
+    has_band, views = breaks.thickness_mm > 0, breaks.at(breaks.is_plain).view_count
+    # Bone and cartilage that part together vouch for each other. Either alone needs more frames.
+    needed = least_frames * (1 if np.mean(breaks.is_through & has_band.all(1)) > 0.5 else _ALONE_RATIO)
+    is_mostly_plain = breaks.is_plain.sum() > _PLAIN_SHARE * np.sum(breaks.kinds != Kind.RAMP)
+    return bool(views >= max(needed * (1 if is_mostly_plain else _LONG_RATIO), explaining))
+
+
+def _notable_views(breaks: Sightings, limits: Limits) -> float:
+    """How many frames show something that may be as large as a clear scan excludes."""
     is_lesion = breaks.kinds == Kind.LESION
     sizes_mm = np.where(
         is_lesion, np.ptp(breaks.thickness_mm, axis=1), np.linalg.norm(breaks.between, axis=1)
     )
     is_edge = is_lesion & (breaks.thickness_mm.min(1) == 0) & ~breaks.is_walled
-    return breaks.at((sizes_mm > _SUSPECT_SHARE * limits.excluded_step_mm) & ~breaks.is_doubtful & ~is_edge)
+    is_large = (sizes_mm > _SUSPECT_SHARE * limits.excluded_step_mm) & ~breaks.is_doubtful
+    return max(breaks.at(is_large & ~is_edge).view_count, _EDGE_WEIGHT * breaks.at(is_large).view_count)
 
 
 def _measured(places: np.ndarray, own: Sightings, reach_mm: float, limits: Limits) -> FractureLine | None:
     """The line through some stations, if enough of them measure a break."""
+    is_in_cartilage = bool(np.mean(own.kinds == Kind.LESION) > _LESION_SHARE)
     step, gap = sizes_along(places, own, reach_mm, limits)
-    is_broken = (step.values_mm >= limits.least_step_mm) | (gap.values_mm >= limits.least_gap_mm)
+    # Worn cartilage may end in a low wall. A flap's size is a bound, and has had its error taken off.
+    least_mm = np.where(
+        is_in_cartilage & np.isfinite(step.errors_mm), limits.least_lesion_mm, limits.least_step_mm
+    )
+    is_broken = (step.values_mm >= least_mm) | (gap.values_mm >= limits.least_gap_mm)
     seen = own.middles[own.is_plain]
     if is_broken.sum() < _LEAST_STATIONS or np.ptp(seen @ longest_axis(seen)) < limits.shortest_break_mm:
         return None
@@ -81,7 +102,6 @@ def _measured(places: np.ndarray, own: Sightings, reach_mm: float, limits: Limit
         limits.widest_step_range_mm, limits.widest_range_share
     )
     gap_mm, gap_error_mm, least_gap_mm = gap.stated(limits.widest_gap_range_mm, limits.widest_range_share)
-    is_in_cartilage = bool(np.mean(own.kinds == Kind.LESION) > _LESION_SHARE)
     return FractureLine(
         places, step_mm, gap_mm, step_error_mm, gap_error_mm, least_step_mm, least_gap_mm, is_in_cartilage
     )

@@ -12,8 +12,12 @@ from .stretches import SHORTEST_LINES, Stretches
 _BORDER_LINES = 3  # a contour that ends this near the image's side has run out of view
 _WIDE_LINES = 16  # about 4 mm; across a narrower hole, the far side tells what it is
 _FADING_LINES = 7  # about 1.5 mm; a broken edge's echo is gone within them
+_CUT_OFF_LINES = 3  # or within these if it descends, since a tight curve's echo is soon gone too
+_LEVEL_RAD = np.radians(18)  # the descent from which that holds
 _ABRUPT_LOSS = 0.6  # of the usual echo, lost over those; a surface that turns away fades more slowly
-_DIVING_RAD = np.radians(28)  # a surface that descends more steeply may be turning away from the beam
+_DIVING_RAD = np.radians(40)  # a surface that descends more steeply may be turning away from the beam
+_BARE_DIVING_RAD = np.radians(28)  # likewise for bare bone, whose natural edges are sharper
+_ROUNDING_RAD = np.radians(15)  # if it steepens by more at its very end, it rounds off into a wall
 _LIT_SHARE = 0.8  # of the overlying tissue's brightness before the end; beyond a darker one, the image fades
 _LEAST_SURE_LINES = 20  # about 5 mm; a shorter stretch may be something else
 
@@ -60,10 +64,13 @@ def _is_open(profiles: Profiles, stretches: Stretches, way: int, limits: Limits)
 
     fits = ((1, SIDE_LINES), (0, SHORTEST_LINES))
     dives, last_dives = (-way * profiles.edges(profiles.floor_mm, stretches, way, fit).angles for fit in fits)
-    faded = np.nanmin(profiles.beside(profiles.strength, frames, lines, -way, _FADING_LINES), 1)
+    fading = np.where(dives > _LEVEL_RAD, _CUT_OFF_LINES, _FADING_LINES)
+    faded = np.nanmin(profiles.beside(profiles.strength, frames, lines, -way, fading), 1)
+    has_band = mean(profiles.top_mm < profiles.floor_mm, way) > 0.5
     return (
         (np.minimum(lines, profiles.line_counts[frames] - 1 - lines) >= _BORDER_LINES)
-        & ((dives + last_dives) / 2 < _DIVING_RAD)
+        & (dives < np.where(has_band, _DIVING_RAD, _BARE_DIVING_RAD))
+        & (last_dives < np.maximum(dives, 0) + _ROUNDING_RAD)
         & (dives > -np.radians(limits.steepest_deg))
         & (mean(profiles.strength, way) - faded > _ABRUPT_LOSS)
         & (mean(profiles.is_covered, way) > 0.5)

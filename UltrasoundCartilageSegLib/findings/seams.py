@@ -36,6 +36,23 @@ class Seams:
     right: Stretches
     top_fit: tuple[int, int] = _TOP_FIT
 
+    @classmethod
+    def around(
+        cls, profiles: Profiles, frames: np.ndarray, lines: np.ndarray, half_span: int, side_lines: int
+    ) -> "Seams":
+        """Seams across some walls that are too broad to cut a contour.
+
+        Args:
+            profiles: The frames.
+            frames: Each wall's frame.
+            lines: And the scan line just past its middle.
+            half_span: The scan lines to either side of that which it takes up.
+            side_lines: Those beyond them that give each side's course.
+        """
+        left = Stretches(frames, lines - half_span - side_lines, lines - half_span)
+        right = Stretches(frames, lines + half_span - 1, lines + half_span + side_lines - 1)
+        return cls(profiles, left, right, top_fit=(0, side_lines))
+
     @property
     def holes(self) -> Stretches:
         """The scan lines between the two, which may be none."""

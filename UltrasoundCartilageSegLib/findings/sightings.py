@@ -5,7 +5,10 @@ from enum import IntEnum
 
 import numpy as np
 
+from .chains import longest_axis
+
 WIDEST_JOINT_LINE_MM = 6.5  # between two bones' echoes, under a child's thick cartilage
+_VIEW_MM = 0.25  # along a break; frames that lie closer share their speckle
 _CLOSED_MM = 0.4  # edges nearer than this in the image count as touching
 _MOST_DOUBT_MM = 0.5  # in a step; beyond it, the two sides are seldom the same surface
 
@@ -17,7 +20,8 @@ class Kind(IntEnum):
     LESION = 1  # the cartilage is missing, thinner or lifted, on bone that runs on
     OPEN_END = 2  # the surface stops, and nothing is seen beyond
     JOINT_LINE = 3  # the surface dives under another bone
-    EXPLAINED = 4  # by a shadow, by a slope that faces away from the beam, or by the cartilage's natural edge
+    EXPLAINED = 4  # by a shadow, a slope that faces away from the beam, or the cartilage's natural edge
+    RAMP = 5  # the surface runs on, but down a steep wall to another level
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,14 +65,17 @@ class Sightings:
         )
 
     @property
-    def frame_count(self) -> int:
-        """How many frames they come from."""
-        return len(np.unique(self.frames))
+    def view_count(self) -> int:
+        """How many frames they come from, with those at one place counted once, as when the hand pauses."""
+        if not len(self):
+            return 0
+        places = np.round(self.middles @ longest_axis(self.middles) / _VIEW_MM)
+        return min(len(np.unique(self.frames)), len(np.unique(places)))
 
     @property
     def is_break(self) -> np.ndarray:
         """Whether each has two sides, and nothing but an injury explains it."""
-        return np.isin(self.kinds, (Kind.FRACTURE, Kind.LESION))
+        return np.isin(self.kinds, (Kind.FRACTURE, Kind.LESION, Kind.RAMP))
 
     @property
     def is_explained(self) -> np.ndarray:

@@ -51,6 +51,14 @@ class Stretches(NamedTuple):
         """
         return Stretches(*(each[chosen] for each in self))
 
+    def narrowed(self, lines: int) -> "Stretches":
+        """Each without its ends. A short one is left with a count under 1.
+
+        Args:
+            lines: How many scan lines go at either end.
+        """
+        return Stretches(self.frames, self.firsts + lines, self.lasts - lines)
+
     def sums(self, values: np.ndarray) -> np.ndarray:
         """The sum along each.
 
@@ -128,6 +136,17 @@ def cuts(depths_mm: np.ndarray, least_mm: float) -> np.ndarray:
     steepness = np.where(np.abs(jump_mm) > least_mm, np.abs(jump_mm) + rises_mm * np.sign(jump_mm), 0)
     is_steepest = (steepness > 0) & (steepness == ndimage.maximum_filter1d(steepness, 2 * _SPAN + 1, axis=1))
     return is_steepest | (np.abs(rises_mm) > _WALL_MM)
+
+
+def peaks(heights: np.ndarray, half_span: int) -> np.ndarray:
+    """Whether each scan line is the middle of a hump.
+
+    Args:
+        heights: (frames, scan lines), none below 0.
+        half_span: The scan lines to either side of its middle that a hump takes up.
+    """
+    broad = ndimage.uniform_filter1d(heights, 2 * half_span + 1, axis=1)
+    return broad == ndimage.maximum_filter1d(broad, 4 * half_span + 1, axis=1)
 
 
 def shifted(values: np.ndarray, lines: int) -> np.ndarray:

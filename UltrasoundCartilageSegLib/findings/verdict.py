@@ -127,7 +127,8 @@ class Findings:
             name: "step" or "gap".
         """
         sizes_mm, errors_mm = self._along_lines(f"{name}_mm"), self._along_lines(f"{name}_uncertainty_mm")
-        if not len(sizes_mm) or self.suspects or np.isfinite(sizes_mm).mean() < _MEASURED_SHARE:
+        is_partial = any(each.doubt in (Doubt.RUNS_ON, Doubt.OUT_OF_LINE) for each in self.suspects)
+        if not len(sizes_mm) or is_partial or np.isfinite(sizes_mm).mean() < _MEASURED_SHARE:
             return None, None
         index = np.nanargmax(sizes_mm)
         if (self._along_lines(f"{name}_at_least_mm") > sizes_mm[index] + errors_mm[index]).any():
@@ -203,7 +204,9 @@ class Findings:
         elif self.crossed_area_mm2 < limits.least_area_mm2:
             said.append(f"Only {self.crossed_area_mm2:.0f} mm² was scanned. Sweep more of the surface.")
         if self.unseen:
-            said.append("Part of the field was in shadow or out of view. Sweep over the holes again.")
+            said.append(
+                "Part of the field was in shadow, out of view or cut away. Sweep over the holes again."
+            )
         if not self.is_in_one_piece:
             said.append(
                 "The surface is in separate parts, and a break could lie between them. Sweep across there."

@@ -18,6 +18,7 @@ _REACH_MM = 1.0  # from there, within which another frame's scan lines count
 _MOST_LINES = 128  # of those; the nearest are taken
 _CONFIRMING_SHARE = 0.4  # of a change in thickness; some of the scan lines lie across the edge
 _MATCHED_MM = 0.25  # two bands whose thickness differs by less are the same cartilage
+_SHEER_MM = 1.0  # of a wall down to bare bone; the natural edge seems to end in a lower one
 _FLAP_RATIO = 1.8  # of the thicknesses at a wall; dark tissue on real cartilage gives up to 1.6
 _FLAP_MM = 1.2  # and their least difference, for the same reason
 _MIDDLE_SHARE = 0.2  # of a break's size; a surface this near its middle belongs to neither side
@@ -51,10 +52,11 @@ def cross_checked(
 
 
 def _stands_alone(sightings: Sightings) -> np.ndarray:
-    """Whether a lesion is suspect with no second view: a high flap, or a defect from wall to wall."""
+    """Whether a lesion is suspect with no second view: a high wall, or a defect from wall to wall."""
     thin_mm, thick_mm = np.sort(sightings.thickness_mm).T
     is_flap = (thin_mm > 0) & (thick_mm > np.maximum(_FLAP_RATIO * thin_mm, thin_mm + _FLAP_MM))
-    return (is_flap & sightings.is_plain) | sightings.is_walled
+    is_sheer = (thin_mm == 0) & (thick_mm > _SHEER_MM)
+    return ((is_flap | is_sheer) & sightings.is_plain) | sightings.is_walled
 
 
 def _witnessed_thickness_mm(sightings: Sightings, profiles: Profiles, limits: Limits) -> np.ndarray:
