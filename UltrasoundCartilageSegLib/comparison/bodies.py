@@ -14,6 +14,7 @@ from scipy.sparse import csgraph, csr_array
 from scipy.spatial import cKDTree
 from scipy.spatial.transform import Rotation
 
+from ..core.robust import robust_sd
 from ..core.surface import Surface
 from ..core.transforms import apply, motion_slopes, rigid, unit
 from .icp import PatchFit, cell_keys
@@ -251,7 +252,7 @@ def noise_mm(signed_mm: np.ndarray) -> float:
     Args:
         signed_mm: At least one.
     """
-    return max(LEAST_NOISE_MM, 1.4826 * float(np.median(np.abs(signed_mm))))
+    return robust_sd(signed_mm, LEAST_NOISE_MM)
 
 
 def turn_deg(first: np.ndarray, second: np.ndarray) -> float:
