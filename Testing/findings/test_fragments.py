@@ -1,6 +1,7 @@
 """Fragments against a reference and between two scans, on a surface and with motions of closed form."""
 
 import json
+import re
 
 import numpy as np
 import pytest
@@ -124,6 +125,16 @@ def test_an_intact_joint_beside_another_bone_is_clear_of_angulation():
 def test_a_wrong_reference_shows_nothing(wrong):
     findings = assessed(patch(), wrong)[0]
     assert findings.verdict == "clear" and "Angulation was not assessed" in findings.message
+
+
+def test_a_wrong_size_does_not_excuse_a_fragment():
+    findings, _, comparison = assessed(broken(hinge(25)), model().moved(np.diag([1.05, 1.05, 1.05, 1])))
+    (place,) = findings.suspects
+    assert comparison.misfit.scale == pytest.approx(1.05, abs=0.01) and findings.verdict == "suspected"
+    assert np.mean(place.points[:, 0] > BREAK_X - 1) > 0.95
+    # Neither figure may include the fragment, which lies over a millimetre off.
+    figures = re.search(r"main part from (\S+) to (\S+) mm", str(comparison)).groups()
+    assert float(figures[1]) < float(figures[0]) < 0.2 and comparison.misfit.rms_mm > 1
 
 
 def saved(folder, surface, has_break=False, is_assessed=None):

@@ -118,6 +118,16 @@ class Comparison:
         whole_scan = Distances.of(np.concatenate([self.surface.maps["distance_mm"], distances_mm]))
         return replace(self, whole_scan=whole_scan, parts=self.parts.with_apart(others, distances_mm))
 
+    def with_model_changed(self, matrix: np.ndarray) -> "Comparison":
+        """The same scan against a scaled or mirrored model, which is registered anew.
+
+        Args:
+            matrix: (4, 4) what is done to `registered`.
+        """
+        model, all_parts = self.registered.moved(matrix), bool(self.surface.maps["compared"].all())
+        matched = matching_side(model, self.side)
+        return _compared(self.surface, model, matched, self.side, self.misfit.expected, all_parts)
+
     def to_dict(self) -> dict[str, Any]:
         """What results.json holds under `comparison`."""
         return {
@@ -181,6 +191,21 @@ def compare_surfaces(
         scan_errors(surface, budget, should_register), model_errors or reference_errors(matched)
     )
     all_parts = all_parts or (breaks is not None and len(breaks) > 0)
+    return _compared(surface, reference, matched, side, expected, all_parts, should_register, start, breaks)
+
+
+def _compared(
+    surface: Surface,
+    reference: Surface,
+    matched: Surface,
+    side: Side,
+    expected: ExpectedError,
+    all_parts: bool,
+    should_register: bool = True,
+    start: np.ndarray | None = None,
+    breaks: np.ndarray | None = None,
+) -> Comparison:
+    """The work of `compare_surfaces`, once the reference's matching side and the errors are known."""
     if should_register:
         (registration, is_other), pieces = register_scan(surface, matched, start, breaks, all_parts)
         matched = matched.moved(registration.reference_to_us)

@@ -4,13 +4,13 @@ A rigid fit hides most of a wrong size or a wrong side, so the misfit's pattern 
 """
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from scipy.spatial import cKDTree
 
 from ..core.surface import Surface
-from ..core.transforms import MIRROR
+from ..core.transforms import MIRROR, rigid
 from .expected_error import ExpectedError
 from .icp import PatchFit, cell_keys
 from .parts import TOUCHING_MM
@@ -38,6 +38,16 @@ _MIRROR_TRIAL_SHARE = 0.5  # of the scan's error, as the right model fits; it is
 _LEAST_RESIDUAL_MM = 0.02  # a smaller one says more about the two meshes than about the bone
 
 
+class Correction(NamedTuple):
+    """A scaling or mirroring of the model, and what it does for the surface on which it was tried."""
+
+    matrix: np.ndarray  # (4, 4) from the model as it was compared to the corrected one, in the scan's RAS mm
+    before_mm: float  # the RMS misfit of that surface, averaged over regions
+    after_mm: float
+    is_of_part: bool = False  # whether that surface is less than the whole scan
+    scale: float | None = None  # the model's size over the scan's, unless it is mirrored
+
+
 @dataclass(frozen=True)
 class Misfit:
     """What lies between a scan and a model beyond the scan's speckle."""
@@ -49,8 +59,12 @@ class Misfit:
     largest_at: tuple[float, ...]  # RAS mm
     is_largest_proud: bool  # whether the scan lies outside the model there
     cause: Cause | None  # the likeliest; None if the errors explain the misfit
-    scale: float | None = None  # the model's size over the scan's, if that is the cause
-    explained_rms_mm: float | None = None  # what is left once the model is mirrored or scaled
+    correction: Correction | None = None  # if the model is mirrored or of the wrong size
+
+    @property
+    def scale(self) -> float | None:
+        """The model's size over the scan's, if that is the cause."""
+        return self.correction.scale if self.correction else None
 
     @property
     def limit_mm(self) -> float:
@@ -86,16 +100,10 @@ class Misfit:
 
     @property
     def _finding(self) -> str:
-        left = f"from {self.rms_mm:.2f} to {self.explained_rms_mm or 0:.2f} mm RMS"
         if self.cause == "fragment":
             return "Part of the scan lies off the model, though the rest fits it."
-        if self.cause == "mirrored":
-            return (
-                f"The model does not match the scan: it fits better mirrored, which takes the misfit {left}."
-            )
-        if self.scale is not None:
-            size = f"{abs(self.scale - 1):.0%} too {'large' if self.scale > 1 else 'small'}"
-            return f"The model does not match the scan: it seems {size}. Scaling it takes the misfit {left}."
+        if self.correction:
+            return f"The model does not match the scan: {_describe(self.correction)}"
         return (
             f"The model does not match the scan: they differ by more than their own errors explain "
             f"({self.rms_mm:.2f} mm RMS, where {self.expected.total_mm:.2f} mm is expected)."
@@ -114,6 +122,19 @@ class Misfit:
             f"{worst} {self.area_mm2:.0f} mm² lies over {self.limit_mm:.2f} mm from the model, as the "
             "misfit's map shows."
         )
+
+
+def _describe(correction: Correction) -> str:
+    change = f"from {correction.before_mm:.2f} to {correction.after_mm:.2f} mm RMS"
+    effect = f"takes the misfit {change}."
+    if correction.is_of_part:
+        effect = (
+            f"takes the misfit of the scan's main part {change}. The rest is not in these figures, and "
+            "may be a displaced fragment or another bone."
+        )
+    if (scale := correction.scale) is None:
+        return f"it fits better mirrored, which {effect}"
+    return f"it seems {abs(scale - 1):.0%} too {'large' if scale > 1 else 'small'}. Scaling it {effect}"
 
 
 _ADVICE = {
@@ -180,16 +201,18 @@ def judge_misfit(
     area_mm2 = float(scan.vertex_areas @ (scan.maps["excess_mm"] > 0))
     is_split = len(intact.vertices) < len(scan.vertices)
     with_rim = _parts_on_model(intact)
+    is_part = len(with_rim.vertices) < len(scan.vertices)
     scan, intact = _judged(scan), _judged(with_rim)
     sizes_mm, expected_mm = np.abs(scan.maps["misfit_mm"]), expected.total_mm
-    whole = scan if is_split else None
     cause: Cause | None = None
-    scale, left_mm = _scale_error(intact, model, expected_mm)
-    if scale is not None:
+    if correction := _scaling(intact, model, expected_mm):
         cause = "scale"
-        scale = _scale_error(with_rim, model, expected_mm)[0] or scale  # more exact, if the rim bears it out
-    elif may_be_mirrored and (left_mm := _mirror_error(whole, intact, model, expected)) is not None:
+        exact = _scaling(with_rim, model, expected_mm) or correction  # if the rim bears it out
+        correction = correction._replace(matrix=exact.matrix, scale=exact.scale, is_of_part=is_part)
+    elif may_be_mirrored and is_split and (correction := _mirroring_whole(scan, model, expected)):
         cause = "mirrored"
+    elif may_be_mirrored and (correction := _mirroring(intact, model, expected)):
+        cause, correction = "mirrored", correction._replace(is_of_part=is_part)
     elif _is_too_large(scan, expected_mm):
         is_local = not _is_too_large(intact, expected_mm) or _is_gross_in_part(intact, expected_mm)
         cause = "fragment" if is_local else "shape"
@@ -201,8 +224,7 @@ def judge_misfit(
         largest_at=tuple(scan.vertices[sizes_mm.argmax()].tolist()),
         is_largest_proud=bool(scan.maps["misfit_mm"][sizes_mm.argmax()] > 0),
         cause=cause,
-        scale=scale,
-        explained_rms_mm=left_mm,
+        correction=correction,
     )
 
 
@@ -253,6 +275,7 @@ class _Regions:
         sums = np.column_stack([np.bincount(regions, each) for each in columns])
         table = sums / np.sqrt(sizes * len(arms))[:, None]
         self.residuals_mm, self.changes = table[:, 0], table[:, 1:]
+        self.centre = fit.centre
         self.radius_mm = float(np.sqrt(arms.var(0).sum()))
 
     def fitted(self, count: int) -> tuple[np.ndarray, float]:
@@ -266,40 +289,34 @@ def _explains(before_mm: float, after_mm: float, expected_mm: float) -> bool:
     return max(after_mm, _LEAST_RESIDUAL_MM) < limit_mm
 
 
-def _scale_error(
-    scan: Surface, model: Surface, expected_mm: float
-) -> tuple[float, float] | tuple[None, None]:
-    """The model's size over the scan's and the RMS left without it, if a wrong size explains the misfit.
+def _scaling(scan: Surface, model: Surface, expected_mm: float) -> Correction | None:
+    """What brings the model to the scan's size, if a wrong size explains the misfit.
 
     An even offset is fitted too, since the scan's own error in depth gives one.
     """
     regions = _Regions(scan, model)
     (*_, growth), after_mm = regions.fitted(8)
     is_large = max(_LEAST_SCALE_ERROR, expected_mm / regions.radius_mm) < abs(growth) < _MOST_SCALE_ERROR
-    if is_large and _explains(regions.fitted(7)[1], after_mm, expected_mm):
-        return float(1 - growth), after_mm
-    return None, None
+    if not is_large or not _explains(regions.fitted(7)[1], after_mm, expected_mm):
+        return None
+    scale, to_centre = float(1 - growth), rigid(np.zeros(3), -regions.centre)
+    matrix = np.linalg.inv(np.diag([scale, scale, scale, 1]) @ to_centre) @ to_centre
+    return Correction(matrix, regions.fitted(6)[1], after_mm, scale=scale)
 
 
-def _mirror_error(
-    whole: Surface | None, intact: Surface, model: Surface, expected: ExpectedError
-) -> float | None:
-    """What the model's mirror image leaves of the misfit, if the model is of the wrong side.
-
-    Such a model can fit a sound scan in pieces. Its mirror image then fits the whole as closely as can be.
-    """
-    whole_mm = None if whole is None else _mirrored_rms_mm(whole, model, expected)
-    if whole_mm is not None and whole_mm < expected.scan_mm:
-        return whole_mm
-    return _mirrored_rms_mm(intact, model, expected)
+def _mirroring_whole(scan: Surface, model: Surface, expected: ExpectedError) -> Correction | None:
+    """The wrong side's model can fit a sound scan in pieces. Mirrored, it fits all as closely as can be."""
+    correction = _mirroring(scan, model, expected)
+    return correction if correction and correction.after_mm < expected.scan_mm else None
 
 
-def _mirrored_rms_mm(scan: Surface, model: Surface, expected: ExpectedError) -> float | None:
-    """What the model's mirror image leaves of the misfit, if it explains it."""
+def _mirroring(scan: Surface, model: Surface, expected: ExpectedError) -> Correction | None:
+    """What lays the model's mirror image on the scan, if that explains the misfit."""
     known_mm = [part.size_mm for part in expected.reference if not part.is_assumed]
     if _rms_mm(scan) <= max([_MIRROR_TRIAL_SHARE * expected.scan_mm, *known_mm]):
         return None
-    mirrored = model.moved(MIRROR)
-    mirrored = mirrored.moved(register(scan, mirrored).reference_to_us)
-    before_mm, after_mm = (_Regions(scan, each).fitted(6)[1] for each in (model, mirrored))
-    return after_mm if _explains(before_mm, after_mm, expected.total_mm) else None
+    matrix = register(scan, model.moved(MIRROR)).reference_to_us @ MIRROR
+    before_mm, after_mm = (_Regions(scan, each).fitted(6)[1] for each in (model, model.moved(matrix)))
+    return (
+        Correction(matrix, before_mm, after_mm) if _explains(before_mm, after_mm, expected.total_mm) else None
+    )

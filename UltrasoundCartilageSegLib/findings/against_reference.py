@@ -15,7 +15,8 @@ from .verdict import Continuity, Doubt, Findings, Suspect
 def assess_against(comparison: Comparison, findings: Findings, surface: Surface) -> Assessment:
     """Findings with the fragments and the suspect places that a reference shows, and the surface marked.
 
-    A reference that does not fit the intact part shows nothing, and leaves angulation not assessed.
+    A reference that does not fit the intact part shows only places that lie further off than its own fault
+    explains, and leaves angulation not assessed.
 
     Args:
         comparison: Of that surface, or of the bone under it, with the patient's own or mirrored model.

@@ -1,6 +1,6 @@
 """The fragments that a reference shows: how far each lies from where it belongs, and what else lies off."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -25,7 +25,7 @@ _MODEL_ERRORS = 2.0  # what lies within so many times the reference's own error 
 _FEIGNED_TURNS = 1.5  # a turn that a wrong model can feign is suspect, and this many times it is measured
 _SPECKLE_RATIO = 1.4  # of a misfit site by site to the same misfit averaged over regions, at the least
 _OTHER_BONE_MM = 4.0  # a separate part that is mostly further over the model may be the forearm's
-_PLACE_NOISES = 7  # a place lies so many times the noise off the model; a wrong model's seldom do
+_PLACE_NOISES = 7  # a place lies so many times the noise off the model; a wrong shape adds to that noise
 _LEAST_PLACE_MM = 0.7  # however small that noise, since a healthy model is as wrong in places
 _LEAST_PLACE_MM2 = 8.0  # clear of the scan's rim; a few frames' shared mistake can cover less
 _BESIDE_FRAGMENT_MM = 2.0  # the scan blends a fragment's edge into the rest over this distance
@@ -124,8 +124,18 @@ def find_fragments(comparison: Comparison) -> Displacements:
     Args:
         comparison: Of the scan with its own MRI or CT, the mirrored other limb, or a later scan.
     """
+    found = _displacements(comparison)
+    if (correction := comparison.misfit.correction) is None:
+        return found
+    # A wrong size or side excuses only what putting it right removes. It is a guess, so nothing is measured.
+    scan, left = comparison.surface, _displacements(comparison.with_model_changed(correction.matrix))
+    fragments = (scan.vertices[left.fragment_map == n + 1] for n in range(len(left.fragments)))
+    return replace(found, unexplained=(*fragments, *left.unexplained) or found.unexplained)
+
+
+def _displacements(comparison: Comparison) -> Displacements:
+    """What lies off the model as it is."""
     scan, misfit = comparison.surface, comparison.misfit
-    is_trusted = misfit.cause in (None, "fragment")
     numbers = np.zeros(len(scan.vertices), np.int32)
     if comparison.registration.poor_fit:
         return Displacements((), (), numbers, is_angulation_assessed=False)
@@ -136,13 +146,16 @@ def find_fragments(comparison: Comparison) -> Displacements:
     is_own, model_mm = scan.maps["compared"][sites.vertices], misfit.expected.reference_mm
     bodies = [Body(piece.vertices[sites.vertices], piece.to_home) for piece in pieces]
     intact, *others = bodies or [Body(is_own, np.eye(4))]
+    is_trusted = misfit.cause in (None, "fragment") and (
+        not others or sites.noise_mm(intact) < max(_CLOSE_FIT_MM, misfit.expected.total_mm)
+    )
     moved = []
     for body, piece in zip(others, pieces[1:], strict=True):
-        if is_trusted and _exceeds_model_error(sites, intact, body, model_mm):
+        if _exceeds_model_error(sites, intact, body, model_mm):
             moved.append(body)
-            numbers[piece.vertices] = len(moved)
+            numbers[piece.vertices] = len(moved) if is_trusted else 0
     rest = Body(is_own & ~sites.is_overhead(intact.pose, _OTHER_BONE_MM), intact.pose)
-    if moved:
+    if moved and is_trusted:
         as_scanned = [each._replace(pose=np.eye(4)) for each in moved]
         is_clear = sites.from_homes_mm(sites.points, as_scanned) > _BESIDE_FRAGMENT_MM
         places = _places_off(sites, rest._replace(sites=rest.sites & is_clear), model_mm)
@@ -150,7 +163,9 @@ def find_fragments(comparison: Comparison) -> Displacements:
         return Displacements(fragments, places, numbers, sites.noise_mm(intact) < _CLOSE_FIT_MM)
 
     kink = _fitting_kink(sites, rest, misfit)
-    places = _places_off(sites, rest, model_mm) if misfit.explained_rms_mm is None else ()
+    places = ()
+    if misfit.correction is None:
+        places = tuple(sites.points[each.sites] for each in moved) or _places_off(sites, rest, model_mm)
     if kink and kink.is_marked(model_mm) and not places:  # too slight or too small to measure
         places = (sites.points[kink.flap.sites],)
     return Displacements((), places, numbers, is_trusted and kink is not None and not kink.is_marked())
@@ -173,7 +188,9 @@ def _fitting_kink(sites: Sites, body: Body, misfit: Misfit) -> Kink | None:
     if misfit.cause is not None and sites.noise_mm(body) > _CLOSE_FIT_MM:  # the fit may have split the error
         starts.append(first_body(sites, body.pose, [], may_search=True)[0].pose)
     kink = best_kink(sites, starts, sites.scan.maps["compared"][sites.vertices])
-    limit_mm = min(_CLOSE_FIT_MM, _SPECKLE_RATIO * (misfit.explained_rms_mm or np.inf))
+    limit_mm = min(
+        _CLOSE_FIT_MM, _SPECKLE_RATIO * (misfit.correction.after_mm if misfit.correction else np.inf)
+    )
     return kink if kink and kink.left_mm < limit_mm else None
 
 
@@ -213,8 +230,9 @@ def _if_known(size: Estimate, within: float) -> float | None:
 def _places_off(sites: Sites, body: Body, model_error_mm: float) -> tuple[np.ndarray, ...]:
     heights = sites.heights(body.pose)
     is_judged = body.sites & ~heights.is_beyond
-    if not is_judged.any() or (scatter_mm := noise_mm(heights.signed_mm[is_judged])) > _CLOSE_FIT_MM:
+    if not is_judged.any():
         return ()
+    scatter_mm = noise_mm(heights.signed_mm[is_judged])
     limit_mm = max(_PLACE_NOISES * scatter_mm, _LEAST_PLACE_MM, _MODEL_ERRORS * model_error_mm)
     is_off = is_judged & (np.abs(heights.signed_mm) > limit_mm)
     return tuple(
