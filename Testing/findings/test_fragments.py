@@ -100,6 +100,11 @@ def test_a_kink_is_located_wherever_the_rigid_fit_has_spread_it(degrees):
     assert not degrees or np.mean(kink.flap.sites == (sites.points[:, 0] > BREAK_X)) > 0.95
 
 
+def test_a_curled_rim_is_no_hinge():
+    findings = assessed(patch(lambda x, y: lumpy(x, y) - (y - 7.5).clip(0) / 3), model())[0]
+    assert findings.verdict == "clear" and findings.is_angulation_assessed
+
+
 def test_a_dent_is_suspect_and_no_fragment():
     findings = assessed(patch(lambda x, y: lumpy(x, y) - 1.5 * np.exp(-(x * x + y * y) / 9)), model())[0]
     (place,) = findings.suspects

@@ -22,7 +22,7 @@ _LEAST_OFF_MM = 0.3  # RMS, however small the noise, since passes can disagree b
 _PLAIN_GAIN = 2.2  # over a bent model, in RMS misfit; pieces of a wrong model gain up to 2
 _HINGE_GAIN = 1.4  # over one rigid fit, for a fragment that is held by its edge
 _EVEN_GAIN = 0.9  # over a bent model, which has twelve more ways to follow noise than that fragment
-_LEAST_HINGE_DEG = 6.5  # a hinge of 10° reads 7° or more, and the other side's model up to 6°
+LEAST_HINGE_DEG = 6.5  # a hinge of 10° reads 7° or more, and the other side's model up to 6°
 _HINGE_STIFFNESS = 0.03  # a millimetre of slip along the edge costs as much as 0.17 mm RMS of misfit
 _HINGE_ROUNDS = 2  # of fitting the fragment and the intact part in turn
 _NEAREST_STIFFNESS = 3e-4  # takes back only such sliding as the shape does not resist
@@ -155,7 +155,7 @@ def _is_hinged(sites: Sites, intact: Body, fragment: Body, chosen: np.ndarray) -
         intact = sites.tethered(intact, fragment.pose, anchors, _HINGE_STIFFNESS * share)
     over_rigid, over_bent = _gains(sites, intact, fragment, chosen)
     return (
-        turn_deg(intact.pose, fragment.pose) >= _LEAST_HINGE_DEG
+        turn_deg(intact.pose, fragment.pose) >= LEAST_HINGE_DEG
         and over_rigid >= _HINGE_GAIN
         and over_bent >= _EVEN_GAIN
         and _stands_out(sites, intact, fragment, intact.pose)

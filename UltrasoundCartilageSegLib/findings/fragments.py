@@ -10,6 +10,7 @@ from ..comparison.distances import Comparison
 from ..comparison.intact_part import rigid_pieces
 from ..comparison.kinks import Kink, best_kink, feigned_turn_deg
 from ..comparison.misfit import Misfit
+from ..comparison.real_bodies import LEAST_HINGE_DEG
 from ..comparison.relative_motion import Estimate, Motion, relative_motion
 from ..comparison.sides import matching_side
 from ..core.transforms import apply, unit
@@ -187,11 +188,17 @@ def _fitting_kink(sites: Sites, body: Body, misfit: Misfit) -> Kink | None:
     starts = [body.pose]
     if misfit.cause is not None and sites.noise_mm(body) > _CLOSE_FIT_MM:  # the fit may have split the error
         starts.append(first_body(sites, body.pose, [], may_search=True)[0].pose)
-    kink = best_kink(sites, starts, sites.scan.maps["compared"][sites.vertices])
+    is_own = sites.scan.maps["compared"][sites.vertices]
+    kink = best_kink(sites, starts, is_own)
     limit_mm = min(
         _CLOSE_FIT_MM, _SPECKLE_RATIO * (misfit.correction.after_mm if misfit.correction else np.inf)
     )
-    return kink if kink and kink.left_mm < limit_mm else None
+    if kink is None or kink.left_mm >= limit_mm:
+        return None
+    if kink.is_marked() and turn_deg(kink.rest.pose, kink.flap.pose) < LEAST_HINGE_DEG:
+        # A scan's rim can curl by as much, so the hinge must show without it.
+        return best_kink(sites, [kink.rest.pose], is_own & sites.is_inner) or kink
+    return kink
 
 
 def _measured(sites: Sites, intact: Body, fragment: Body) -> Fragment:
