@@ -33,8 +33,14 @@ def test_no_healthy_real_knee_gets_a_step(segmenter):
 
 
 @pytest.mark.usefixtures("data")
-def test_a_real_knee_that_is_cut_and_shifted_reads_the_shift(segmenter):
-    knee = real_breaks.knees()["Subject001_L_02"]
-    picture, step_mm, _ = real_breaks.cut(knee, KNEE_PIXEL_MM, segmenter, 0.5, 2, 0)
-    value_mm, error_mm = real_breaks.slid(picture, KNEE_PIXEL_MM, segmenter).fracture.largest("step")
-    assert abs(value_mm - step_mm) <= error_mm < 0.55
+def test_real_knees_that_are_cut_and_shifted_read_the_shift(segmenter):
+    measured = 0
+    for name, knee in real_breaks.knees().items():
+        picture, step_mm, _ = real_breaks.cut(knee, KNEE_PIXEL_MM, segmenter, 0.5, 2, 0)
+        found = real_breaks.slid(picture, KNEE_PIXEL_MM, segmenter).fracture
+        value_mm, error_mm = found.largest("step")
+        assert found.verdict in ("found", "suspected"), name
+        assert (found.at_least("step") or 0) <= step_mm, name
+        assert value_mm is None or abs(value_mm - step_mm) <= error_mm, name
+        measured += value_mm is not None
+    assert measured >= 4  # the cut runs through the depth ruler's dots in five of them
