@@ -22,6 +22,7 @@ def blocks(page, language):
     [
         ("docs/commands.md", "sh", "result/report.html"),
         ("docs/surfaces.md", "sh", "result/report.html"),
+        ("docs/fractures.md", "sh", "verdict/report.html"),
         ("docs/scripting.md", "python", "result/report.html"),
         ("docs/training.md", "sh", "scores/report.html"),
         ("docs/calibration.md", "sh", "check/results.json"),
