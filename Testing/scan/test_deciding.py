@@ -8,7 +8,7 @@ import pytest
 from Testing.support import contour_of, sheet
 from UltrasoundCartilageSegLib.core.contour_points import ContourPoints
 from UltrasoundCartilageSegLib.core.contours import LEAST_CONFIDENCE, Candidates, Placed
-from UltrasoundCartilageSegLib.core.tissues import Interface
+from UltrasoundCartilageSegLib.core.tissues import TISSUES, Interface
 from UltrasoundCartilageSegLib.core.transforms import rigid, unit
 from UltrasoundCartilageSegLib.findings.fracture import assess
 from UltrasoundCartilageSegLib.scan.fusion import Fusion, fuse
@@ -115,7 +115,7 @@ def test_faint_frames_between_sure_ones_are_surface_but_vouch_for_nothing(tissue
     assert surface.parts.max() == 1 and surface.area_mm2 > 370 and np.abs(heights(surface)[2]).max() < 0.2
     assert fusion.left_out().share < 0.01 and not fusion.left_out().messages
     assert np.abs(points.positions[:, 2] - 9.5).min() > 2
-    assert assess(surface, frames, points, 0).assessed_area_mm2 == pytest.approx(
+    assert assess(surface, frames, TISSUES[tissue]).findings.assessed_area_mm2 == pytest.approx(
         surface.area_mm2 - 90, abs=15
     )
 

@@ -14,7 +14,9 @@ from UltrasoundCartilageSegLib.core.contours import Contour, Placed
 from UltrasoundCartilageSegLib.core.fan import Fan, Sector
 from UltrasoundCartilageSegLib.core.frames import TrackedFrame
 from UltrasoundCartilageSegLib.core.tissues import CARTILAGE
-from UltrasoundCartilageSegLib.findings.breaks import find_breaks
+from UltrasoundCartilageSegLib.findings.breaks import read_frames
+from UltrasoundCartilageSegLib.findings.limits import LIMITS
+from UltrasoundCartilageSegLib.findings.profiles import Profiles
 from UltrasoundCartilageSegLib.io.device_set import Clipping, DeviceSet, write_device_set
 from UltrasoundCartilageSegLib.io.images import read_image
 from UltrasoundCartilageSegLib.io.untracked_images import open_images
@@ -217,9 +219,9 @@ def test_only_a_true_step_is_a_break_in_a_fan(shape, step_mm, aspect):
     contour = fan_contour(lambda x: 32 + shape(x) + step_mm * (x > 1), aspect=aspect)
     pose = np.diag([0.1 / aspect, 0.1, 0.1, 1])
     pose[:2, 3] = -pose[:2, :2] @ APEX
-    edges = find_breaks([Placed(0, contour, pose)]).edges
-    assert len(edges) == (step_mm > 0)
-    for left, right in edges[:, 1]:
+    seen = read_frames(Profiles.of([Placed(0, contour, pose)], CARTILAGE), LIMITS).sightings
+    assert len(seen) == seen.is_break.sum() == (step_mm > 0)
+    for left, right in seen.edges + seen.thickness_mm[..., None] * seen.beams[:, None]:
         assert right[1] - left[1] == pytest.approx(step_mm, abs=0.08)
         assert left[:2] == pytest.approx((1, 33.5 + shape(1.0)), abs=0.3)
 

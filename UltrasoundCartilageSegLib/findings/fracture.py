@@ -22,6 +22,7 @@ from .witnesses import cross_checked
 
 SAME_INJURY_MM = 6.0  # a suspect place this near a measured break is part of it
 _MARKED_MM = 2.0  # the surface this near a break or a suspect place is marked with it
+_LEAST_VOUCHED_SHARE = 0.15  # of the contours at a place; with fewer, it rests on faint frames alone
 _CUT_MM = 1.0  # a hole this near to surface that was removed is where that lay
 _LEAST_PART_MM2 = 30.0  # a smaller piece apart from the rest may be a few frames' shared mistake
 
@@ -55,7 +56,8 @@ def assess(
     sightings, is_continuous = read_frames(profiles, limits)
     courses = Courses.of(profiles, is_continuous)
     is_other = is_beyond_joint_line(surface, sightings)
-    is_seen, is_crossed = courses.over(surface.vertices, surface.normals, limits) & ~is_other
+    is_judged = ~is_other & (surface.maps["vouched"] > _LEAST_VOUCHED_SHARE)
+    is_seen, is_crossed = courses.over(surface.vertices, surface.normals, limits) & is_judged
     own = surface.with_maps(is_crossed=is_crossed).with_vertices(~is_other)
     # A mask can follow a flank far round, where no beam could show a break.
     is_field = is_crossed | (~is_other & (surface.maps["incidence_deg"] < limits.steepest_deg))
