@@ -42,6 +42,17 @@ class Courses:
     def _tree(self) -> cKDTree:
         return cKDTree(self.points, balanced_tree=False)
 
+    @cached_property
+    def _by_direction(self) -> list[tuple[cKDTree, np.ndarray]]:
+        """The points of the frames that lie one way, and each one's frame."""
+        groups, is_left = [], np.ones(len(self.frames), bool)
+        while is_left.any():
+            is_alike = np.abs(self.ways @ self.ways[self.frames[is_left.argmax()]]) > _SAME_WAY_COS
+            is_own = is_left & is_alike[self.frames]
+            is_left &= ~is_own
+            groups.append((cKDTree(self.points[is_own], balanced_tree=False), self.frames[is_own]))
+        return groups
+
     def frames_near(self, points: np.ndarray, reach_mm: float) -> np.ndarray:
         """The frames that run on near any of some points, each once.
 
@@ -61,14 +72,10 @@ class Courses:
             normals: Its normal at each.
             limits: They pass near enough if the shortest break could not lie between two of them.
         """
-        directions, left = [], np.ones(len(self.frames), bool)
-        while left.any():
-            is_alike = np.abs(self.ways @ self.ways[self.frames[left.argmax()]]) > _SAME_WAY_COS
-            own = np.flatnonzero(left & is_alike[self.frames])
-            left[own] = False
-            tree = cKDTree(self.points[own], balanced_tree=False)
+        directions = []
+        for tree, frames in self._by_direction:
             apart_mm, nearest = tree.query(points, distance_upper_bound=limits.shortest_break_mm / 2)
-            planes = self.planes[self.frames[own[nearest.clip(0, len(own) - 1)]]]
+            planes = self.planes[frames[nearest.clip(0, len(frames) - 1)]]
             directions.append(
                 np.where(np.isfinite(apart_mm)[:, None], unit(np.cross(planes, normals)), np.nan)
             )

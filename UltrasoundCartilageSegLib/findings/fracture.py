@@ -22,7 +22,7 @@ from .witnesses import cross_checked
 
 SAME_INJURY_MM = 6.0  # a suspect place this near a measured break is part of it
 _MARKED_MM = 2.0  # the surface this near a break or a suspect place is marked with it
-_LEAST_VOUCHED_SHARE = 0.15  # of the contours at a place; with fewer, it rests on faint frames alone
+_LEAST_VOUCHED_SHARE = 0.5  # of the contours at a place; with fewer, it rests on faint frames alone
 _CUT_MM = 1.0  # a hole this near to surface that was removed is where that lay
 _LEAST_PART_MM2 = 30.0  # a smaller piece apart from the rest may be a few frames' shared mistake
 
