@@ -45,7 +45,7 @@ def retrace(image: np.ndarray, found: Candidates, row_mm: float, column_mm: floa
         column_mm: And its width.
     """
     rows, probability = found.rows, found.probability * np.isfinite(found.rows)
-    top, underside, bone = rows
+    top, underside, bone = rows[[Interface.ARTICULAR, Interface.BONE_SIDE, Interface.BONE]]
     is_covered = probability[Interface.BONE_SIDE] > np.minimum(probability[Interface.BONE], LEAST_CONFIDENCE)
     floor = np.where(is_covered, underside, bone)
     is_likely = (probability.max(0) > LIKELY) & np.isfinite(floor)
