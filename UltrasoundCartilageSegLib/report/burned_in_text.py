@@ -153,17 +153,20 @@ def _usual_edge(image: np.ndarray) -> np.ndarray:
 
 def _boxes_over(evidence: np.ndarray) -> np.ndarray:
     """A mask with one box over each line of text, so that its outline spells nothing."""
-    words = np.zeros(evidence.shape, np.uint8)
-    for box in _words(evidence):
-        _fill(words, _with_margins(box))
+    words, plain = np.zeros((2, *evidence.shape), np.uint8)
+    for box, is_plain in _words(evidence):
+        _fill(plain if is_plain else words, _with_margins(box))
+    # A faint word counts if it stands next to a plain one, as the rest of a name does.
+    labels = cv2.connectedComponents(words | plain)[1]
+    words = np.isin(labels, labels[plain > 0]).astype(np.uint8)
     lines = words.copy()
     for outline in _outlines(words):
         _fill(lines, _box_around(outline))
     return lines.astype(bool)
 
 
-def _words(evidence: np.ndarray) -> list[_Box]:
-    """Boxes around the clusters of edges that are neither specks nor lines."""
+def _words(evidence: np.ndarray) -> list[tuple[_Box, bool]]:
+    """Boxes around the clusters of edges that are no specks or lines, and whether each is plainly text."""
     edges = ((evidence > _FAINT_SHARE) & ~_rules(evidence)).astype(np.uint8)
     strong = (evidence > 1) & (edges > 0)
     words = []
@@ -172,12 +175,13 @@ def _words(evidence: np.ndarray) -> list[_Box]:
         window = np.s_[top : top + height, left : left + width]
         cluster = np.zeros((height, width), np.uint8)
         cv2.drawContours(cluster, [outline], -1, (1,), cv2.FILLED, offset=(-left, -top))
-        if np.count_nonzero(strong[window] & cluster) < _LEAST_EDGE_PX:
+        if np.count_nonzero(edges[window] & cluster) < _LEAST_EDGE_PX:
             continue
+        is_plain = bool(np.count_nonzero(strong[window] & cluster) >= _LEAST_EDGE_PX)
         points = cv2.findNonZero(edges[window] & cluster) + np.array([left, top], np.int32)
         thickness, length = sorted(_Box(*cv2.minAreaRect(points)).size)
         if thickness >= _THINNEST_PX and length >= _SHORTEST_PX:
-            words.append(_box_around(points))
+            words.append((_box_around(points), is_plain))
     return words
 
 
