@@ -66,7 +66,7 @@ def shown(tmp_path):
 def test_each_verdict_leads_in_its_own_colour_and_only_clear_is_green(shown):
     cases = {
         "Break found": broken(step_mm=2, step_uncertainty_mm=0.3),
-        "Break suspected": replace(CLEAR, suspects=(Suspect(POINTS, Doubt.MISSING),)),
+        "Break suspected": replace(CLEAR, suspects=(Suspect(POINTS, Doubt.STEPS),)),
         "Scan incomplete": replace(CLEAR, assessed_area_mm2=0, crossed_area_mm2=0),
         "Scanned area intact": CLEAR,
     }

@@ -68,7 +68,7 @@ def assess(
     broken = [line.points for line in lines]
     for place in steps_between_frames(own, own.maps["is_crossed"]):
         if is_near(place, broken, SAME_INJURY_MM).mean() < 0.5:
-            suspects.append(Suspect(place, Doubt.MISSING))
+            suspects.append(Suspect(place, Doubt.STEPS))
 
     # The fusion leaves a hole where frames disagree, even if the clear ones run on across it.
     holes = holes_in(own)

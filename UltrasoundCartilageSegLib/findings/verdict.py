@@ -39,7 +39,7 @@ class Doubt(Enum):
     """Why a place is suspect. The name, in lower case, is its `reason` in results.json."""
 
     OUT_OF_LINE = "the surface is out of line"
-    MISSING = "surface is missing where the beam should have met it"
+    STEPS = "the surface steps between one frame and the next"
     ENDS = "the surface stops abruptly"
     RUNS_ON = "the break runs on where it could not be measured"
     MOVED = "the surface stepped during the scan, as it would if a fragment moved"
