@@ -21,7 +21,7 @@ from UltrasoundCartilageSegLib.scan.building import build_result, with_compariso
 from UltrasoundCartilageSegLib.scan.pipeline import Scan
 from UltrasoundCartilageSegLib.scan.settings import Settings
 
-FIRST_SEED = 2000
+FIRST_SEED = 3000
 GROUPS = {
     "injured": (injuries.injured, 120),
     "intact": (injuries.intact, 60),

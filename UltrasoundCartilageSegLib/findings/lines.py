@@ -20,8 +20,12 @@ _MOST_FRAMES = 12  # that are asked for, since a slow hand shows the same streak
 _ALONE_RATIO = 1.35  # times that number; a streak on bone, or fluid on cartilage, can last for as many
 _PLAIN_SHARE = 0.62  # of the frames that show a break; if fewer do so plainly, it may be another echo
 _LONG_RATIO = 1.7  # times the frames needed; so many plain ones suffice, whatever the rest show
-_EDGE_WEIGHT = 0.27  # of a frame that shows cartilage ending sheer, since its natural edge may do so briefly
-_SUSPECT_SHARE = 0.8  # of that number, and of the excluded step, which make a place suspect
+_EDGE_WEIGHT = 0.48  # of a frame that shows cartilage ending sheer, since its natural edge may do so briefly
+_PLAIN_EDGE_WEIGHT = 0.7  # or if crossing frames confirm that end
+_SUSPECT_SHARE = 0.8  # of the frames needed, and of the excluded step, which make a place suspect
+_EXPLAINING_WEIGHT = (
+    0.8  # of a frame that explains a suspect place, since most explanations are only possible
+)
 _LEAST_STATIONS = 3  # of a line that must each measure a break
 _SHORTEST_END_MM = 8.0  # of an open end; a shorter one is usually a few dim frames
 _LESION_SHARE = 0.7  # of a line's sightings; the bed of a missing fragment can look level in the rest
@@ -50,7 +54,9 @@ def trace_breaks(
         explaining = near.at(near.is_explained & ~np.isin(near.frames, own.frames)).view_count
         if _is_certain(own, least_frames, explaining) and (line := _measured(chain, own, reach_mm, limits)):
             lines.append(line)
-        elif _notable_views(own, limits) >= max(_SUSPECT_SHARE * least_frames, explaining):
+        elif _notable_views(own, limits) >= max(
+            _SUSPECT_SHARE * least_frames, _EXPLAINING_WEIGHT * explaining
+        ):
             suspects.append(Suspect(chain, Doubt.OUT_OF_LINE))
         else:
             continue
@@ -83,7 +89,8 @@ def _notable_views(breaks: Sightings, limits: Limits) -> float:
     )
     is_edge = is_lesion & (breaks.thickness_mm.min(1) == 0) & ~breaks.is_walled
     is_large = (sizes_mm > _SUSPECT_SHARE * limits.excluded_step_mm) & ~breaks.is_doubtful
-    return max(breaks.at(is_large & ~is_edge).view_count, _EDGE_WEIGHT * breaks.at(is_large).view_count)
+    kinds = ((1, ~is_edge), (_PLAIN_EDGE_WEIGHT, ~is_edge | breaks.is_plain), (_EDGE_WEIGHT, True))
+    return max(weight * breaks.at(is_large & is_kind).view_count for weight, is_kind in kinds)
 
 
 def _measured(places: np.ndarray, own: Sightings, reach_mm: float, limits: Limits) -> FractureLine | None:
