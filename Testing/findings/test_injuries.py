@@ -20,6 +20,12 @@ def test_an_injury_is_found_where_it_is(segmenter, seed, kind):
     assert found.at_least("step") <= step_mm if value_mm is None else abs(value_mm - step_mm) <= error_mm
 
 
+def test_a_defect_in_the_scans_corner_is_not_clear(segmenter):
+    elbow = injuries.injured(2113).elbow
+    assert elbow.true_fracture().in_field()["step_mm"] > 1
+    assert build_result(scanned(elbow, segmenter)).fracture.verdict in ("found", "suspected")
+
+
 def test_a_childs_joint_with_the_forearm_in_view_is_clear(segmenter):
     elbow, _, label = injuries.intact(1)
     assert label == "child, other bones"
