@@ -183,3 +183,12 @@ def test_a_break_that_was_not_rescanned_is_named_first(later, is_assessed, share
     assert results["reduction"]["rescanned"] == pytest.approx(share, abs=0.05)
     assert describe_reduction(results).startswith(opening)
     assert share or not results["reduction"]["fragments"]
+
+
+def test_a_suspect_place_that_was_not_rescanned_is_named_too(tmp_path):
+    before = saved(tmp_path / "before", broken(hinge(0, (0, 0, -2))), True)
+    results = json.loads((before / "results.json").read_text("utf-8"))
+    results["fracture"]["unresolved"] = [results["fracture"]["lines"].pop()["points_ras_mm"]]
+    (before / "results.json").write_text(json.dumps(results), "utf-8")
+    reduction = compare_reduction(before, saved(tmp_path / "after", patch(last_x=3)))["reduction"]
+    assert reduction["rescanned"] < 0.05 and "not rescanned" in reduction["message"]

@@ -168,9 +168,7 @@ def _message(reduction: dict[str, Any], had_break: bool) -> str:
 
 
 def _fracture_in(folder: Path) -> dict[str, Any]:
-    refusal = InputError(
-        f"{folder} holds no result of a cartilage scan that this release reads. Give such a folder."
-    )
+    refusal = InputError(f"{folder} holds no result of a scan that this release reads. Give such a folder.")
     try:
         results = json.loads((folder / "results.json").read_text(encoding="utf-8-sig"))
         is_readable = results["format_version"] <= FORMAT_VERSION and results["fracture"]["assessed_area_mm2"]

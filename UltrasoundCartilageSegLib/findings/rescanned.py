@@ -20,7 +20,7 @@ class BreakPoints(NamedTuple):
 
     @classmethod
     def of(cls, fracture: Mapping[str, Any]) -> "BreakPoints":
-        """Those of the fracture lines or, for a hinge that left none, of the fragments' edges.
+        """Those of the fracture lines or, if there are none, of the fragments' edges or the suspect places.
 
         Args:
             fracture: That section of results.json, from any release.
@@ -30,6 +30,7 @@ class BreakPoints(NamedTuple):
             openings = [np.array([line[key] for key in _OPENINGS if key in line], float) for line in lines]
             return cls(points, np.hstack([np.sqrt(np.nansum(each**2, 0)) / 2 for each in openings]))
         edges = [point for each in fracture.get("fragments", ()) for point in each["edge_ras_mm"]]
+        edges = edges or [point for place in fracture.get("unresolved", ()) for point in place]
         return cls(np.reshape(edges, (-1, 3)), np.zeros(len(edges)))
 
 
