@@ -80,9 +80,7 @@ class Fragment:
             f"shifted {shift} mm" if self.shift_mm is not None or least_mm else None,
             f"turned {turn}°" if self.rotation_deg is not None or least_deg else None,
         ]
-        is_bound = self.shift_mm is None or self.rotation_deg is None
-        why = " (the scanned shape is too even to show all sliding or turning)" if is_bound else ""
-        return f"has {' and '.join(filter(None, clauses)) or 'moved'} {origin}{why}"
+        return f"has {' and '.join(filter(None, clauses)) or 'moved'} {origin}"
 
     def to_dict(self) -> dict[str, Any]:
         """An entry of `fracture.fragments` in results.json."""
