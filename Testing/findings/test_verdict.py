@@ -170,6 +170,11 @@ def test_a_flank_too_steep_to_judge_is_no_part_of_the_field():
     assert findings_of([each for each in placed if not is_over_flank[each.number]]).verdict == "clear"
 
 
+def test_a_surface_that_the_beam_only_grazes_is_incomplete():
+    found = findings_of(swept(lambda x, z: 3 + 1.3 * x, ways=1))
+    assert found.verdict == "incomplete" and "beam square" in found.message
+
+
 def test_a_flap_is_in_the_cartilage_and_has_only_a_bound():
     def lift(x, z):
         return 2 * (np.abs(z - 12) < 5) * (x < 15) * ((x - 5) / 10).clip(0) ** 2

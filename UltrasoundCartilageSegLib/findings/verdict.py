@@ -188,13 +188,15 @@ class Findings:
 
     @property
     def _crossed_share(self) -> float:
-        return self.crossed_area_mm2 / self.field_area_mm2
+        return self.crossed_area_mm2 / self.field_area_mm2 if self.field_area_mm2 else 0.0
 
     @property
     def _shortcomings(self) -> list[str]:
         """Each way in which the scan could have missed a break, with its remedy."""
         limits, said = self.limits, []
-        if self._crossed_share < _ONE_DIRECTION_SHARE:
+        if not self.assessed_area_mm2:
+            said.append("No part was seen clearly. Sweep again with the beam square to the surface.")
+        elif self._crossed_share < _ONE_DIRECTION_SHARE:
             said.append("The surface was swept in one direction only. Turn the probe 90° and sweep it again.")
         elif self._crossed_share < limits.least_crossed_share:
             said.append(
@@ -258,8 +260,9 @@ class Findings:
             else "Angulation was not assessed, as that needs a reference model that fits."
         )
         return [
-            f"The {self.crossed_area_mm2:.0f} mm² scanned in two directions has no step of "
+            f"The {self.crossed_area_mm2:.0f} mm² scanned in two directions shows no step of "
             f"{limits.excluded_step_mm:g} mm or more, and no gap of {limits.excluded_gap_mm:g} mm or more.",
-            f"A break at the scan's edge, or under {limits.excluded_length_mm:g} mm long, is not excluded.",
+            f"A break at the scan's edge or under {limits.excluded_length_mm:g} mm long can be missed, "
+            "as can a low flap of cartilage.",
             angulation,
         ]
