@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from scipy.spatial import cKDTree
 
+from ..core.contours import LIKELY
 from .decision import Decision
 
-_DETECTED = 0.5  # a candidate above even odds counts as detected
 _MOST_SAMPLES = 4000  # of the detected points; they give each share to within about 1%
 _ON_SURFACE_MM = 1.0  # a point this near a vertex is in the surface, allowing for jitter and the rim
 _OPEN_SHARE = 0.4  # of a jump; the middle of one that nothing covers lies half of it from any surface
@@ -81,7 +81,7 @@ def account_for(decision: Decision) -> LeftOut:
         decision: On the tissue's outer interface.
     """
     tissue, views, tracks, meshed = decision.tissue, decision.candidates, decision.tracks, decision.meshed
-    detected = np.flatnonzero(views.confidence > _DETECTED)
+    detected = np.flatnonzero(views.confidence > LIKELY)
     stride = len(detected) // _MOST_SAMPLES + 1
     lines = detected[::stride]
     frames, points = views.frames[lines], tracks.points[lines]
