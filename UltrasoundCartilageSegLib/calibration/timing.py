@@ -10,6 +10,7 @@ import numpy as np
 from ..core.errors import InputError
 from ..core.resample import to_8_bits
 from ..core.trajectory import LONGEST_LAG_S, values_at
+from ..core.transforms import longest_axis
 from .tracks import Track
 
 _BANDS = 24  # columns are averaged into so many vertical bands, which suppresses speckle
@@ -129,7 +130,7 @@ def _probe_path(track: Track, video_times_s: np.ndarray) -> _ProbePath:
         raise InputError("The video and the tracking cover different times. Record both on one clock.")
     positions = track.poses[valid, :3, 3][order][during]
     positions = positions - positions.mean(0)
-    main_direction = np.linalg.eigh(np.cov(positions.T))[1][:, -1]
+    main_direction = longest_axis(positions)
     swing_mm = np.ptp(positions @ main_direction)
     if swing_mm < _LEAST_SWING_MM:
         raise InputError(f"The probe moved only {swing_mm:.1f} mm. Record again, and {_HOW_TO_MOVE}.")

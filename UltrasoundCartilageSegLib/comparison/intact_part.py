@@ -7,6 +7,7 @@ import numpy as np
 from scipy.spatial import cKDTree
 
 from ..core.surface import Surface
+from ..core.transforms import longest_axis
 from .bodies import Sites
 from .matching import Match, match_bone
 from .real_bodies import real_bodies
@@ -106,7 +107,7 @@ def _sides(surface: Surface, breaks: np.ndarray) -> np.ndarray:
     """Each vertex's piece once the fracture lines are extended and cut: 1 the largest, and 0 in the cut."""
     if len(breaks) < 2:
         return surface.parts
-    direction = np.linalg.eigh(np.cov(breaks.T))[1][:, -1]
+    direction = longest_axis(breaks)
     first, last = breaks[np.argsort(breaks @ direction)[[0, -1]]]
     onwards = np.arange(0, _BREAK_EXTENSION_MM, _EXTENSION_STEP_MM)[:, None] * direction
     line = np.vstack([breaks, first - onwards, last + onwards])

@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from .transforms import apply, unit
+from .transforms import apply, longest_axis, unit
 
 _ON_EDGE = 1e-6  # a barycentric coordinate under this is zero but for rounding
 
@@ -96,7 +96,7 @@ class Surface:
     @property
     def length_mm(self) -> float:
         """The extent along the longest principal axis."""
-        axis = np.linalg.eigh(np.cov(self.vertices.T))[1][:, -1]
+        axis = longest_axis(self.vertices)
         return float(np.ptp(self.vertices @ axis))
 
     @property

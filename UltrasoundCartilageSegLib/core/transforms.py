@@ -201,6 +201,16 @@ def random_rigid(rng: np.random.Generator, reach_mm: float) -> np.ndarray:
     return rigid(rotation_vector, rng.uniform(-reach_mm, reach_mm, 3))
 
 
+def longest_axis(points: np.ndarray) -> np.ndarray:
+    """The direction in which points spread most.
+
+    Args:
+        points: (points, 3), at least one.
+    """
+    offsets = points - points.mean(0)
+    return np.linalg.eigh(offsets.T @ offsets)[1][:, -1]
+
+
 def unit(vectors: np.ndarray) -> np.ndarray:
     """Vectors scaled to length 1. A zero vector stays zero.
 

@@ -6,6 +6,8 @@ import numpy as np
 from scipy.sparse import coo_array, csgraph
 from scipy.spatial import cKDTree
 
+from ..core.transforms import longest_axis
+
 
 def chains(points: np.ndarray, link_mm: float, shortest_mm: float) -> list[np.ndarray]:
     """The indices of each connected group of points, in order along its longest axis.
@@ -25,16 +27,6 @@ def chains(points: np.ndarray, link_mm: float, shortest_mm: float) -> list[np.nd
         if np.ptp(along_mm := points[group] @ longest_axis(points[group])) >= shortest_mm:
             found.append(group[np.argsort(along_mm)])
     return found
-
-
-def longest_axis(points: np.ndarray) -> np.ndarray:
-    """The direction in which points spread most.
-
-    Args:
-        points: (points, 3), at least one.
-    """
-    offsets = points - points.mean(0)
-    return np.linalg.eigh(offsets.T @ offsets)[1][:, -1]
 
 
 def spaced(points: np.ndarray, apart_mm: float) -> np.ndarray:

@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from ..core.transforms import longest_axis
 from .agreement import STATION_MM, agreed_places
-from .chains import chains, is_near, longest_axis, spaced
+from .chains import chains, is_near, spaced
 from .courses import Courses
 from .limits import Limits
 from .sightings import Kind, Sightings

@@ -5,7 +5,7 @@ from enum import IntEnum
 
 import numpy as np
 
-from .chains import longest_axis
+from ..core.transforms import longest_axis
 
 WIDEST_JOINT_LINE_MM = 6.5  # between two bones' echoes, under a child's thick cartilage
 _VIEW_MM = 0.25  # along a break; frames that lie closer share their speckle

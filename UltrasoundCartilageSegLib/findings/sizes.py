@@ -5,8 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial import cKDTree
 
-from ..core.transforms import unit
-from .chains import longest_axis
+from ..core.transforms import longest_axis, unit
 from .limits import Limits
 from .sightings import Kind, Sightings
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..core.resample import stretched_to_8_bits, to_8_bits
 from ..core.surface import Surface
-from ..core.transforms import unit
+from ..core.transforms import longest_axis, unit
 from .appearance import Swatch
 from .burned_in_text import crop_without_text, looks_like_ultrasound
 
@@ -170,7 +170,7 @@ def _with_scale_bar(image: np.ndarray, length_px: int) -> np.ndarray:
 def _view_axes(surface: Surface) -> np.ndarray:
     """Right, down and away as columns, looking at the surface's outside and never at its mirror image."""
     away = -unit(surface.area_vectors.sum(0) + 1e-9)  # a closed surface's area vectors sum to zero
-    longest = np.linalg.eigh(np.cov(surface.vertices.T)).eigenvectors[:, -1]
+    longest = longest_axis(surface.vertices)
     down = unit(np.cross(away, longest))
     return np.column_stack([np.cross(down, away), down, away])
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from ..core.surface import Surface
 from ..core.tissues import TISSUES
+from ..core.transforms import longest_axis
 from . import appearance
 from .pictures import continuity_picture, misfit_picture
 
@@ -151,7 +152,7 @@ def _colour_maps(
 def _mesh(surface: Surface, compared_bone_side: Surface | None) -> dict[str, Any]:
     facing = surface.area_vectors.sum(0)
     facing = facing / np.linalg.norm(facing) if np.linalg.norm(facing) > 1e-6 else np.array([0, 0, 1.0])
-    longest = np.linalg.eigh(np.cov(surface.vertices.T))[1][:, -1]
+    longest = longest_axis(surface.vertices)
     maps = list(_colour_maps(surface, _MAP_TITLES))
     if compared_bone_side is not None:
         maps = [*_colour_maps(compared_bone_side, _DISTANCE_MAPS, is_bone_side=True), *maps]
